@@ -13,9 +13,10 @@ from scipy.stats import binom, binomtest
 
 import sslspark
 from sslspark import InputError
+from sslspark.intervals import exact_interval
 from sslspark.journal import Journal
 from sslspark.quality.audit import Audit
-from sslspark.quality.bounds import count_kept, exact_interval, safe_threshold
+from sslspark.quality.bounds import count_kept, safe_threshold
 from sslspark.tables.files import read_table
 from sslspark.tables.sheets import restore, write_sheet
 from sslspark.workflows.frames import split_table

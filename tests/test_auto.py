@@ -154,3 +154,11 @@ def test_spark_gives_the_local_result(open_engine):
     )
     np.testing.assert_allclose(remote, local, atol=0.02)
     assert remote_facts["held_out"].accuracy == facts["held_out"].accuracy
+
+
+def test_a_second_fit_shows_nothing_of_the_first():
+    X, truth, y = digits()
+    model = AutoLabeler().fit(X, y)
+    assert len(model.held_out_.y) == 50
+    assert vars(model.fit(X, hide(truth, 1))).keys() == vars(AutoLabeler().fit(X, hide(truth, 1))).keys()
+    assert not hasattr(model, "held_out_")

@@ -6,7 +6,8 @@ from scipy.special import bdtr
 from benchmarks.data import SUITE, TRIALS, Data, suite_labels
 from benchmarks.measure import print_header, print_row
 from sslspark import AutoLabeler
-from sslspark.quality.bounds import count_kept, exact_interval, safe_threshold
+from sslspark.intervals import exact_interval
+from sslspark.quality.bounds import count_kept, safe_threshold
 
 AUDITS, CHECKED = 1000, 1000
 MAX_ERROR, PROBABILITY = 0.05, 0.95

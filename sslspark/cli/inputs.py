@@ -91,17 +91,6 @@ def open_input(arguments: argparse.Namespace, journal: Journal, output: str | No
         yield Opened(tables, inputs, source.holds_text())
 
 
-def write_output(tables: "Blocks[pa.Table]", opened: Opened, arguments: argparse.Namespace, journal: Journal) -> None:
-    from sslspark.tables.formats import is_delimited
-    from sslspark.tables.storage import locate
-    from sslspark.tables.values import with_number_types
-
-    with journal.stage("write"):
-        if opened.is_text and not is_delimited(arguments.output):
-            tables = with_number_types(tables)
-        locate(tables.engine, arguments.output).write(tables, arguments.overwrite)
-
-
 def _too_large(pieces: "Sequence[Piece]", columns: "Columns", arguments: argparse.Namespace, journal: Journal) -> bool:
     """Whether the input needs Spark to fit in memory. It is refused if Spark cannot help."""
     from sslspark.tables.memory import available_memory, rlimit_room, shortage

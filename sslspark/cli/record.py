@@ -17,8 +17,8 @@ import numpy as np
 
 from sslspark import __version__
 from sslspark.errors import Failure, Status, without_credentials
+from sslspark.intervals import exact_interval
 from sslspark.journal import Journal
-from sslspark.quality.bounds import exact_interval
 from sslspark.tables.sheets import check_file, write_whole
 
 if TYPE_CHECKING:

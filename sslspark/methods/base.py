@@ -81,7 +81,7 @@ class Method(ClassifierMixin, BaseEstimator):
         """`extend` adds to the corpus whatever else a method's own `fit` takes."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        self.__dict__.pop("table_model_", None)
+        self._forget()
         self.classes_, codes = encode_labels(column_or_1d(y, warn=True))
         if X is None and graph is not None:
             X = np.empty((len(codes), 0), np.float32)
@@ -102,6 +102,11 @@ class Method(ClassifierMixin, BaseEstimator):
             setattr(self, f"{fact}_", value)
         corpus.journal.raise_warnings()
         return self
+
+    def _forget(self) -> None:
+        """A fit sets only the attributes that its labels support, and must not show an earlier fit's others."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
 
     @property
     def label_distributions_(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sslspark.arrays import scramble
+from sslspark.intervals import exact_interval
 from sslspark.scores import Scores
 
 
@@ -27,12 +28,24 @@ def fair_rows(y: np.ndarray, folds: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Each labelled row's probabilities, from a fit that saw neither its label nor a duplicate's."""
+    """Each labelled row's probabilities, from a fit that saw neither its label nor a near-copy's."""
 
     numbers: np.ndarray
     y: np.ndarray
     scores: Scores
+    representative: np.ndarray  # which rows are a fair sample of the corpus; only they estimate anything about it
+    reason: str | None = None  # a clause that says why some or all of the rows are not
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.scores.winners()[0] == self.y
 
     @property
     def accuracy(self) -> float:
-        return float((self.scores.winners()[0] == self.y).mean())
+        """The estimate for the corpus, which is NaN if no row is representative."""
+        return float(self.right[self.representative].mean()) if self.representative.any() else np.nan
+
+    def interval(self, probability: float = 0.95) -> tuple[float, float]:
+        """For the accuracy on the corpus."""
+        low, high = exact_interval(self.right[self.representative].sum(), self.representative.sum(), probability)
+        return float(low), float(high)

@@ -14,13 +14,6 @@ CANDIDATES = 200
 RESTARTS = np.array([0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8])
 
 
-def exact_interval(hits: np.ndarray | int, trials: np.ndarray | int, probability: float = 0.95) -> np.ndarray:
-    """The lower and upper Clopper-Pearson limits of a proportion."""
-    tail, misses = (1 - probability) / 2, trials - hits
-    low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0)
-    return np.array([low, np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - tail), 1)])
-
-
 def count_kept(confidence: np.ndarray) -> np.ndarray:
     """How many of the confidences reach each of THRESHOLDS. The counts of blocks add up."""
     bins = np.searchsorted(THRESHOLDS, confidence, side="right") - 1

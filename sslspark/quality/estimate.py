@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from sslspark.intervals import exact_interval
 from sslspark.methods.folds import HeldOut
-from sslspark.quality.bounds import exact_interval
 
 SIGNIFICANCE = 0.05
 

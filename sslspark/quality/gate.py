@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from sslspark.arrays import groups
 from sslspark.engine import Blocks
 from sslspark.errors import GateError, InputError
+from sslspark.intervals import exact_interval
 from sslspark.journal import Journal
 from sslspark.quality.audit import spelling, true_labels
-from sslspark.quality.bounds import exact_interval
 from sslspark.tables.columns import OUTPUT_COLUMNS, Block, Columns, count_true, find_column, plain, require_column
 from sslspark.tables.ids import hash_ids
 from sslspark.tables.labels import ROW_COLUMN, row_keys

@@ -46,7 +46,7 @@ class Trial:
         scores = Scores.stack([self._fit_without(method, test) for test in tests])
         tested = np.concatenate(tests)
         order = np.argsort(tested)
-        return HeldOut(self._numbers[tested[order]], self._y[tested[order]], scores[order])
+        return HeldOut(self._numbers[tested[order]], self._y[tested[order]], scores[order], np.ones(len(order), bool))
 
     def _fit_without(self, method: "Method", test: np.ndarray) -> Scores:
         corpus, hidden = self.corpus, self._places[test]

@@ -3,8 +3,9 @@
 import argparse
 
 from sslspark.cli.arguments import add_engine_arguments, require_output
-from sslspark.cli.inputs import add_input_arguments, open_input, write_output
+from sslspark.cli.inputs import add_input_arguments, open_input
 from sslspark.cli.summary import print_warnings
+from sslspark.cli.writing import write_output
 from sslspark.errors import InputError
 from sslspark.journal import Journal
 

@@ -13,9 +13,10 @@ from sslspark.cli.arguments import (
     require_output,
 )
 from sslspark.cli.gating import add_gate_arguments, chosen_gate, read_references
-from sslspark.cli.inputs import add_input_arguments, open_input, write_output
+from sslspark.cli.inputs import add_input_arguments, open_input
 from sslspark.cli.outputs import SHARED, WRITTEN, refuse_overlaps
 from sslspark.cli.summary import print_summary
+from sslspark.cli.writing import write_output
 from sslspark.errors import InputError, without_credentials
 
 if TYPE_CHECKING:

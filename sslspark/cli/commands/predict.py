@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sslspark.cli.arguments import add_engine_arguments, add_prediction_arguments, is_undecided
-from sslspark.cli.inputs import add_step_arguments, open_input, write_output
+from sslspark.cli.inputs import add_step_arguments, open_input
 from sslspark.cli.outputs import refuse_overlaps
+from sslspark.cli.writing import write_output
 from sslspark.errors import InputError, without_credentials
 from sslspark.journal import Journal
 

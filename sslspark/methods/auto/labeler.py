@@ -120,5 +120,6 @@ def _account(hearing: Hearing, weights: np.ndarray, numbers: np.ndarray, y: np.n
         supervised = np.isin(names, SUPERVISED)
         for fact, used in (("held_out", np.ones(len(names), bool)), ("baseline_held_out", supervised)):
             if used.any():
-                facts[fact] = HeldOut(numbers, y, cross_validate(opinions[used], y, folds, fair, hearing.prior[used]))
+                scores = cross_validate(opinions[used], y, folds, fair, hearing.prior[used])
+                facts[fact] = HeldOut(numbers, y, scores, np.ones(len(y), bool))
     return facts

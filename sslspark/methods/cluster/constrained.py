@@ -95,7 +95,7 @@ class ConstrainedKMeans(SpaceSettings, Method):
         if labelled or graph is not None or isinstance(self.n_clusters, str):
             return super().fit(X, y, graph)
         check_parameters(self)
-        self.__dict__.pop("table_model_", None)
+        self._forget()
         X = as_matrix(validate_data(self, X, **FEATURES))
         with LocalEngine(1) as engine:
             corpus = self.seeded(Corpus.from_arrays(engine, X, np.full(X.shape[0], UNLABELED), np.zeros(0, int)))

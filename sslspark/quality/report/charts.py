@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from sslspark.quality.bounds import exact_interval
+from sslspark.intervals import exact_interval
 from sslspark.quality.estimate import Estimate
 from sslspark.quality.report.findings import Map
 
