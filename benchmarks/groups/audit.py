@@ -8,8 +8,11 @@ from benchmarks.measure import print_header, print_row
 from sslspark import AutoLabeler
 from sslspark.intervals import exact_interval
 from sslspark.quality.bounds import count_kept, safe_threshold
+from sslspark.quality.estimate import Estimate
+from sslspark.quality.strata import draw_weights, sample_weights
 
 AUDITS, CHECKED = 1000, 1000
+RARE_ROWS = 20_000
 MAX_ERROR, PROBABILITY = 0.05, 0.95
 HEADINGS = (
     "accuracy",
@@ -44,6 +47,33 @@ def worst(data: Data) -> None:
     print_row(*simulate(np.linspace(1, 0, len(wrong)), ~wrong))
 
 
+def rare(data: Data) -> None:
+    """1,000 stratified audits of made-up rows with a rare class; the error is just over the bound in the last three"""
+    print_header("found, false, missed", "checked", "holds %: accuracy", "precision", "recall", "bound")
+    for counts in [(15, 10, 190), (250, 50, 50), (100, 1005, 0), (300, 0, 1005), (300, 500, 505)]:
+        for checked in (50, 400, 2000):
+            print_row(", ".join(map(str, counts)), checked, *_stratified(counts, checked))
+
+
+def _stratified(counts: tuple[int, int, int], checked: int) -> list[float]:
+    rng, (found, false, missed) = np.random.default_rng(0), counts
+    pairs = np.repeat([[1, 1], [0, 1], [1, 0], [0, 0]], [*counts, RARE_ROWS - sum(counts)], axis=0)
+    truth, predicted = rng.permutation(pairs).T
+    confidence, right, outcomes = np.linspace(1, 0, RARE_ROWS), truth == predicted, []
+    true = right.mean(), found / (found + false), found / (found + missed)
+    weights, kept = draw_weights(np.bincount(predicted))[predicted], count_kept(confidence)
+    for _ in range(AUDITS):
+        rows = np.argpartition(rng.random(RARE_ROWS) * weights, checked)[:checked]
+        shares = sample_weights(weights[rows])
+        estimate = Estimate(confidence[rows], predicted[rows], truth[rows], [0, 1], shares, stratified=True)
+        figures = estimate.per_class(PROBABILITY)[1]
+        low, high = np.transpose([estimate.interval(PROBABILITY), figures.precision[1:], figures.recall[1:]])
+        threshold = safe_threshold(confidence[rows], right[rows], kept, MAX_ERROR, PROBABILITY, shares)
+        bound_holds = not threshold or (~right[confidence >= threshold.confidence]).mean() <= MAX_ERROR
+        outcomes.append([*((low <= true) & (true <= high)), bound_holds])
+    return (100 * np.mean(outcomes, axis=0)).tolist()
+
+
 def simulate(confidence: np.ndarray, right: np.ndarray) -> list[float]:
     """The figures under HEADINGS. An audit that finds no threshold keeps no row, and breaks no promise."""
     order = np.argsort(-confidence, kind="stable")
@@ -70,4 +100,4 @@ def _outcomes(X: np.ndarray, truth: np.ndarray, trial: int) -> tuple[np.ndarray,
     return fitted.confidence_[y < 0].astype(np.float64), (fitted.transduction_ == truth)[y < 0]
 
 
-CASES = [mnist, worst, suite]
+CASES = [mnist, worst, rare, suite]

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from typing import TYPE_CHECKING
 
 from sslspark.errors import InputError
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from sslspark.quality.gate import Gate
     from sslspark.tables.columns import Columns
 
+# A class's name may hold commas and equals signs, so it reaches up to the first share that ends an item.
+CLASS_LIMIT = re.compile(r"(?:(.+?)=)??\s*(\d*\.?\d+)\s*(?:,|$)")
+
 
 def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
@@ -20,6 +24,14 @@ def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--audit-file", metavar="FILE", help="ids and true labels, or a checked `sslspark audit` sheet")
     group.add_argument("--min-accuracy", type=_share, metavar="P", help="on the audit file's rows that were not given")
+    for name, meaning in (("precision", "labels that are right"), ("recall", "rows that are found")):
+        group.add_argument(
+            f"--min-{name}",
+            type=_class_shares,
+            action="extend",
+            metavar="[CLASS=]P,...",
+            help=f"on the same rows, the share of a class's {meaning}; P alone is for every class",
+        )
     group.add_argument("--previous", metavar="OUT", help="the run to compare with (default: the existing output)")
     group.add_argument("--max-share-shift", type=_share, metavar="P", help="in any class's share of the rows")
     group.add_argument("--max-changed", type=_share, metavar="P", help="the share of its labels that may change")
@@ -27,13 +39,16 @@ def add_gate_arguments(parser: argparse.ArgumentParser) -> None:
 
 def chosen_gate(arguments: argparse.Namespace) -> "Gate | None":
     limits = arguments.min_accuracy, arguments.max_share_shift, arguments.max_changed
-    if bool(arguments.audit_file) != (arguments.min_accuracy is not None):
-        raise InputError("--audit-file and --min-accuracy go together; give both")
-    if not arguments.previous and all(limit is None for limit in limits):
+    by_class = arguments.min_precision or [], arguments.min_recall or []
+    if bool(arguments.audit_file) != (arguments.min_accuracy is not None or any(by_class)):
+        raise InputError("--audit-file and --min-accuracy, --min-precision or --min-recall go together; give both")
+    if not (arguments.previous or arguments.audit_file) and all(limit is None for limit in limits):
         return None
     from sslspark.quality.gate import Gate
+    from sslspark.tables.answers import spelling
 
-    gate = Gate(*limits)
+    precision, recall = ({label and spelling(label): least for label, least in pairs} for pairs in by_class)
+    gate = Gate(*limits, precision, recall)
     if arguments.previous and not gate.compares:
         raise InputError("--previous needs a limit: --max-share-shift, --max-changed or both")
     return gate
@@ -68,6 +83,12 @@ def _previous(arguments: argparse.Namespace, engine: "Engine") -> "Blocks[pa.Tab
     except InputError:  # its other checks have passed already, so it exists
         return output.read()
     return None
+
+
+def _class_shares(text: str) -> list[tuple[str | None, float]]:
+    if not text or CLASS_LIMIT.sub("", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share or CLASS=SHARE, such as 0.5 or fraud=0.8")
+    return [(label or None, _share(share)) for label, share in CLASS_LIMIT.findall(text)]
 
 
 def _share(text: str) -> float:

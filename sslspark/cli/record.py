@@ -17,16 +17,16 @@ import numpy as np
 
 from sslspark import __version__
 from sslspark.errors import Failure, Status, without_credentials
-from sslspark.intervals import exact_interval
 from sslspark.journal import Journal
 from sslspark.tables.sheets import check_file, write_whole
 
 if TYPE_CHECKING:
     from sslspark.engine import Engine
     from sslspark.quality.assessment import Assessment
-    from sslspark.quality.gate import Check
+    from sslspark.quality.limits import Check
 
 FORMAT = "sslspark-summary/1"
+OWN_KEYS = ("columns", "guarded_cells")  # facts that are not about the fit
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "faiss-cpu", "pyarrow", "duckdb", "pyspark")
 
 
@@ -78,7 +78,9 @@ class Record:
             "engine": self.engine and {"name": self.engine.name, "cores": self.engine.cores},
             "counts": self.summary and _counts(self.summary),
             "estimated_accuracy": self.summary and _accuracy(self.summary["assessment"]),
-            "fit": {key: facts[key] for key in facts if key == "members" or np.isscalar(facts[key])},
+            "no_estimate": self.summary and self.summary["assessment"].no_estimate,
+            **{key: facts.get(key) for key in OWN_KEYS},
+            "fit": {key: facts[key] for key in facts if _is_of_the_fit(key, facts[key])},
             "gate": list(map(asdict, self.checks)),
             "stages": journal.stored,
             "published": self.published,
@@ -86,6 +88,10 @@ class Record:
             "warnings": list(map(str, journal.warnings)),
         }
         write_whole(json.dumps(_strict(content), indent=2, allow_nan=False).encode() + b"\n", Path(name))
+
+
+def _is_of_the_fit(key: str, fact: Any) -> bool:
+    return key not in OWN_KEYS and (key == "members" or np.isscalar(fact))
 
 
 def _is_summary(path: Path) -> bool:
@@ -118,13 +124,16 @@ def _counts(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _accuracy(assessment: "Assessment") -> dict[str, Any] | None:
+    from sslspark.quality.estimate import class_record
+
     if not (estimate := assessment.estimate):
         return None
     return {
         "value": estimate.accuracy,
-        "interval": exact_interval(estimate.right.sum(), len(estimate.right)),
-        "rows": len(estimate.right),
+        "interval": estimate.interval(),
+        "rows": len(estimate),
         "from": estimate.origin,
+        **class_record(estimate.guess, estimate.per_class()),
     }
 
 

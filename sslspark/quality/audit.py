@@ -1,7 +1,7 @@
 """A random sample of inferred labels goes out as a sheet, and comes back as an estimate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +11,23 @@ import pyarrow.compute as pc
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.journal import Journal
-from sslspark.quality.bounds import count_kept
+from sslspark.quality.checked import ANSWER_COLUMNS, DRAW, DRAW_WEIGHT, Checked, Mark, answered_part, coded
 from sslspark.quality.estimate import Estimate
-from sslspark.quality.inferred import draw, inferred_rows, kept_by_threshold, look_up
-from sslspark.tables.columns import OUTPUT_COLUMNS, Block, find_column, plain, require_column
-from sslspark.tables.labels import ROW_COLUMN
-from sslspark.tables.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible, restore
-from sslspark.tables.values import convert, tidy
+from sslspark.quality.inferred import Inferred, class_codes, inferred_rows, labels_of, look_up
+from sslspark.quality.randomness import are_only_mistakes, first_left_out, sign_of_selection
+from sslspark.quality.strata import sample_weights
+from sslspark.tables.answers import spelling
+from sslspark.tables.columns import OUTPUT_COLUMNS, Block, count_true, find_column, plain, require_column
+from sslspark.tables.labels import ROW_COLUMN, row_keys
+from sslspark.tables.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible
+from sslspark.tables.values import convert
 
-SHEET_COLUMNS = ("draw", "prediction", "correct", "label")
-IMPOSSIBLE = 1e-6  # a chance too small to believe
-ANSWERS = {
-    **dict.fromkeys(["y", "yes", "true", "1"], True),
-    **dict.fromkeys(["n", "no", "false", "0"], False),
-}
+# Checked rows are looked for among this many times as many of the output's own draw.
+DRAWS_SEARCHED = 20
+
+
+class OtherOutputError(InputError):
+    """The checked rows or their predictions are not this output's."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,7 @@ class Audit:
     names: list[str]
     id_col: str | None
     prefix: str
-    inferred: Blocks[pa.Table]
-    kept: np.ndarray  # inferred rows that reach each of bounds.THRESHOLDS
+    inferred: Inferred
 
     @classmethod
     def of(cls, tables: Blocks[pa.Table], id_col: str | None = None, prefix: str = "") -> Self:
@@ -49,59 +51,77 @@ class Audit:
             )
         id_col = find_column(names, id_col or "id", bool(id_col), "--id-col")
         blocks = tables.map(lambda table, index: Block(table, starts[index], id_col), tables.indices())
-        inferred = blocks.map(inferred_rows, prefix=prefix).keep()
-        return cls(blocks, names, id_col, prefix, inferred, kept_by_threshold(inferred))
+        inferred = Inferred.of(blocks.map(inferred_rows, prefix=prefix).keep(), labels_of(blocks, prefix))
+        return cls(blocks, names, id_col, prefix, inferred)
 
     def sheet(self, size: int, seed: int = 0, shown: Sequence[str] | None = None) -> pa.Table:
         """The rows to check. Their confidence is left out, since it would sway whoever checks them."""
-        if self.kept[0] == 0:
+        if not (inferred := self.inferred):
             raise InputError("no row has an inferred label, so there is nothing to audit")
-        drawn = draw(self.inferred, size, seed)
+        drawn = inferred.draw(size, seed)
         rows = look_up(self.blocks, drawn["number"].to_numpy(), self._shown(shown))
         if shown is None:
             filled = [field for field in rows.schema if rows[field.name].null_count < len(rows)]
             legible = [field.name for field in filled if is_legible(field.type)]
             rows = rows.select(legible[: 1 + MOST_SHOWN_BY_DEFAULT])
         blank = pa.nulls(len(drawn), pa.string())
-        sheet = rows.add_column(0, "draw", [np.arange(1, len(drawn) + 1)])
-        for name, column in zip(SHEET_COLUMNS[1:], (drawn["prediction"], blank, blank), strict=True):
+        sheet = rows.add_column(0, DRAW, [np.arange(1, len(drawn) + 1)])
+        for name, column in zip(ANSWER_COLUMNS, (drawn["prediction"], blank, blank), strict=True):
             sheet = sheet.append_column(name, column)
+        if inferred.is_stratified:
+            sheet = sheet.append_column(DRAW_WEIGHT, [inferred.weights[class_codes(drawn, inferred.spellings)]])
         return sheet
 
-    def estimate(self, sheet: pa.Table, journal: Journal) -> Estimate:
-        """From a sheet that was checked from the top, to its end or not."""
-        sheet = _in_drawn_order(restore(sheet))
-        rows = self._match(plain(sheet[require_column(sheet.column_names, self.id_col or ROW_COLUMN, "in --checked")]))
-        verdicts = [
-            _verdict(identity, prediction, *cells)
-            for identity, prediction, *cells in zip(
-                rows["id"].to_pylist(),
-                rows["prediction"].to_pylist(),
-                *(_cells(sheet, name) for name in SHEET_COLUMNS[1:]),
-                strict=True,
-            )
-        ]
-        while verdicts and verdicts[-1] is None:
-            verdicts.pop()
-        if not verdicts:
-            raise InputError("no row is checked yet: put yes or no under `correct`, or the right label under `label`")
-        if skipped := verdicts.count(None):
-            journal.warn(f"{skipped:,} skipped row(s) count as wrong, since people tend to skip the hard ones")
-        origin = f"an audit of {len(verdicts):,} random rows among the {self.kept[0]:,} inferred"
-        confidence = rows["confidence"].to_numpy()[: len(verdicts)]
-        self._refuse_selected(confidence)
-        return Estimate(confidence, np.array(verdicts, bool), origin, audited=True)
+    def narrowed(self, sheet: pa.Table, least: float) -> Self:
+        """To the rows of the `least` confidence, if the sheet has no others, as when only those were written."""
+        if least and (self._match(self._read(sheet).ids)["confidence"].to_numpy() >= least).all():
+            return replace(self, inferred=self.inferred.above(least))
+        return self
 
-    def _refuse_selected(self, confidence: np.ndarray) -> None:
-        """A sample of confident rows only, as from a run with --min-confidence, would flatter the rest."""
-        share = self.kept[count_kept(confidence) == len(confidence)].min() / self.kept[0]
-        if share ** len(confidence) < IMPOSSIBLE:
-            raise InputError(
-                f"the checked rows are no random sample of this output: all are among its most confident {share:.0%}"
-            )
+    def estimate(self, sheet: pa.Table, journal: Journal, seed: int = 0) -> Estimate:
+        """From a sheet that was checked from the top, to its end or not."""
+        checked = self._read(sheet)
+        rows, inferred = self._match(checked.ids), self.inferred
+        marks = answered_part(list(map(_completed, checked.marks, rows["prediction"].to_pylist())))
+        if not marks:
+            raise InputError("no row is checked yet: put yes or no under `correct`, or the right label under `label`")
+        if skipped := sum(not mark.is_answered for mark in marks):
+            journal.warn(f"{skipped:,} skipped row(s) count as wrong, since people tend to skip the hard ones")
+        rows = rows[: len(marks)]
+        names, truth = coded(marks, {spelling(label): label for label in inferred.labels})
+        predicted = class_codes(rows, inferred.spellings)
+        weights = self._draw_weights(rows, predicted == truth, checked.draw_weights is not None, seed)
+        origin = f"an audit of {len(marks):,} random rows among the {len(inferred):,} inferred"
+        origin += ", stratified by class" * bool(np.ptp(weights))
+        confidence = rows["confidence"].to_numpy()
+        return Estimate(confidence, predicted, truth, list(names.values()), sample_weights(weights), origin, True)
+
+    def _read(self, sheet: pa.Table) -> Checked:
+        return Checked.of(sheet, self.id_col or ROW_COLUMN, "--checked")
+
+    def _draw_weights(self, rows: pa.Table, right: np.ndarray, has_weights: bool, seed: int) -> np.ndarray:
+        """Those that the rows were drawn with. Rows that were not drawn at random are refused."""
+        inferred, codes = self.inferred, class_codes(rows, self.inferred.spellings)
+        places = pc.index_in(plain(rows["number"]), plain(inferred.draw(DRAWS_SEARCHED * len(rows), seed)["number"]))
+        uniform, sign = np.full(len(inferred.labels), len(inferred)), None
+        if places.null_count == 0:
+            if places.to_numpy().max() < len(rows):
+                return inferred.weights[codes]
+            if missing := first_left_out(places.to_numpy(), codes, inferred):
+                sign = f"they are part of its draw, without draw {missing}"
+        if not sign and are_only_mistakes(right, rows["confidence"].to_numpy()):
+            sign = "every one is a mistake"
+        for weights in [] if sign else [inferred.weights] if has_weights else [uniform, inferred.weights]:
+            if not (found := sign_of_selection(rows, inferred, weights)):
+                return weights[codes]
+            sign = sign or found
+        raise InputError(
+            f"the checked rows are no random sample of this output: {sign}; "
+            "check a sheet from `sslspark audit --output`, from the top"
+        )
 
     def _shown(self, asked: Sequence[str] | None) -> list[str]:
-        taken = {*SHEET_COLUMNS, (self.id_col or ROW_COLUMN).casefold()}
+        taken = {DRAW, DRAW_WEIGHT, *ANSWER_COLUMNS, (self.id_col or ROW_COLUMN).casefold()}
         if asked is None:
             taken |= {"features", *((self.prefix + name).casefold() for name in OUTPUT_COLUMNS)}
             free = (name for name in self.names if name.strip().casefold() not in taken)
@@ -110,81 +130,46 @@ class Audit:
 
     def _match(self, ids: pa.Array) -> pa.Table:
         """The inferred row for each id."""
-        found = pa.concat_tables(self.inferred.map(_with_ids, ids=ids).collect())
+        found = pa.concat_tables(self.inferred.rows.map(with_ids, ids=ids).collect())
         known = plain(found["id"])
         if len(known.unique()) < len(known):
             raise InputError(f"column {self.id_col!r} repeats an id; name a unique one with --id-col")
-        places = pc.index_in(convert(tidy(ids), known.type), known).to_pylist()
+        places = pc.index_in(convert(ids, known.type), known).to_pylist()
+        if None in places and (given := self.blocks.map(_count_given, ids=ids, prefix=self.prefix).sum()):
+            raise InputError(
+                f"the fit has learned from {given:,} of the {len(ids):,} checked rows, so they cannot test it; "
+                "draw a new sample of its output with `sslspark audit --output`"
+            )
         seen: set[int] = set()
         for identity, place in zip(ids.to_pylist(), places, strict=True):
             if place is None:
-                raise InputError(f"the checked row {identity!r} is not among this output's inferred rows")
+                raise OtherOutputError(f"the checked row {identity!r} is not among this output's inferred rows")
             if place in seen:
                 raise InputError(f"the row {identity!r} is in the checked file twice")
             seen.add(place)
         return found.take(places)
 
 
-def true_labels(sheet: pa.Table, id_name: str) -> tuple[pa.Array, list[str | None]]:
-    """The ids and true labels in a checked sheet, or in a plain table of both.
-
-    A row that was marked wrong without its label, or skipped in a drawn sample, has None, which no prediction matches.
-    """
-    sheet = _in_drawn_order(restore(sheet))
-    ids = tidy(plain(sheet[require_column(sheet.column_names, id_name, "in --audit-file")]))
-    known: dict[int, str | None] = {}
-    cells = zip(ids.to_pylist(), *(_cells(sheet, name) for name in SHEET_COLUMNS[1:]), strict=True)
-    for row, (identity, listed, correct, label) in enumerate(cells):
-        if label is None and correct is not None and _answer(identity, correct):
-            label = listed
-        if label is not None or correct is not None:
-            known[row] = None if label is None else spelling(label)
-    if not any(known.values()):
-        raise InputError("--audit-file holds no true label: it needs `label`, or `prediction` with yes under `correct`")
-    rows = list(range(max(known) + 1) if find_column(sheet.column_names, "draw") else known)
-    return ids.take(rows), [known.get(row) for row in rows]
+def with_ids(rows: pa.Table, ids: pa.Array) -> pa.Table:
+    return rows.filter(pc.is_in(rows["id"], convert(ids, rows["id"].type)))
 
 
-def _with_ids(rows: pa.Table, ids: pa.Array) -> pa.Table:
-    return rows.filter(pc.is_in(rows["id"], convert(tidy(ids), rows["id"].type)))
+def _count_given(block: Block, ids: pa.Array, prefix: str) -> int:
+    source = block.column(require_column(block.table.column_names, prefix + "label_source", "--output-prefix"))
+    return count_true(pc.equal(with_ids(pa.table({"id": row_keys(block), "source": source}), ids)["source"], "given"))
 
 
-def _in_drawn_order(sheet: pa.Table) -> pa.Table:
-    if sheet.num_rows == 0:
-        raise InputError("the checked file has no rows")
-    if not (name := find_column(sheet.column_names, "draw")):
-        return sheet
-    draws = convert(tidy(plain(sheet[name])), pa.int64()).fill_null(0).to_numpy()
-    for missing in np.setdiff1d(np.arange(1, len(draws) + 1), draws)[:1]:
-        raise InputError(f"the checked file lacks draw {missing}; with rows added or deleted, the sample is not random")
-    return sheet.take(np.argsort(draws))
-
-
-def _cells(sheet: pa.Table, wanted: str) -> list[Any]:
-    name = find_column(sheet.column_names, wanted)
-    return tidy(plain(sheet[name])).to_pylist() if name else [None] * sheet.num_rows
-
-
-def _verdict(identity: Any, prediction: Any, listed: Any, correct: Any, label: Any) -> bool | None:
-    if listed is not None and spelling(listed) != spelling(prediction):
-        raise InputError(
-            f"the checked file has the prediction {listed!r} for row {identity!r}, but this output has "
+def _completed(mark: Mark, prediction: Any) -> Mark:
+    """With the output's prediction, which the sheet must agree with."""
+    if mark.prediction is not None and spelling(mark.prediction) != spelling(prediction):
+        raise OtherOutputError(
+            f"the checked file has the prediction {mark.prediction!r} for row {mark.identity!r}, but this output has "
             f"{prediction!r}; audit the output that the sample came from, and put corrections under `label`"
         )
-    agrees = None if label is None else spelling(label) == spelling(prediction)
-    if correct is None:
-        return agrees
-    if agrees not in (None, answer := _answer(identity, correct)):
-        raise InputError(f"row {identity!r} has {correct!r} under `correct`, which its label {label!r} contradicts")
-    return answer
-
-
-def _answer(identity: Any, correct: Any) -> bool:
-    if (answer := ANSWERS.get(spelling(correct))) is None:
-        raise InputError(f"row {identity!r} has {correct!r} under `correct`; write yes or no")
-    return answer
-
-
-def spelling(value: Any) -> str:
-    """The same for 1, 1.0 and "1", and for True and "TRUE". No two classes may differ by so little."""
-    return str(value).strip().casefold().removesuffix(".0")
+    mark = mark._replace(prediction=prediction)
+    if mark.correct not in (None, mark.verdict):
+        answer = "yes" if mark.correct else "no"
+        raise InputError(
+            f"row {mark.identity!r} has {answer} under `correct`, which its label {mark.label!r} contradicts"
+        )
+    return mark

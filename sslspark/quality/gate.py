@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from sslspark.arrays import groups
 from sslspark.engine import Blocks
 from sslspark.errors import GateError, InputError
-from sslspark.intervals import exact_interval
 from sslspark.journal import Journal
-from sslspark.quality.audit import spelling, true_labels
+from sslspark.quality.inferred import spelt
+from sslspark.quality.limits import Check, ClassLimits, check_accuracy, check_classes
+from sslspark.quality.truth import Truth
 from sslspark.tables.columns import OUTPUT_COLUMNS, Block, Columns, count_true, find_column, plain, require_column
 from sslspark.tables.ids import hash_ids
 from sslspark.tables.labels import ROW_COLUMN, row_keys
@@ -22,23 +23,15 @@ from sslspark.tables.values import convert, tidy
 
 
 @dataclass(frozen=True)
-class Check:
-    name: str
-    limit: float
-    passed: bool | None  # None if it was skipped
-    finding: str
-    value: float | None = None
-    counts: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class Gate:
-    """The limits, each None unless it is set, and what they are measured against."""
+    """The limits, each None or empty unless it is set, and what they are measured against."""
 
     min_accuracy: float | None = None
     max_share_shift: float | None = None
     max_changed: float | None = None
-    truth: tuple[pa.Array, list[str | None]] | None = None
+    min_precision: ClassLimits = field(default_factory=dict)
+    min_recall: ClassLimits = field(default_factory=dict)
+    truth: Truth | None = None
     previous: Blocks[pa.Table] | None = None  # labels, and ids if rows are to be matched
 
     @property
@@ -50,9 +43,7 @@ class Gate:
         truth = None
         if audited is not None:
             name = columns.id_col or ROW_COLUMN
-            truth = true_labels(
-                audited, "id" if columns.id_col and not find_column(audited.column_names, name) else name
-            )
+            truth = Truth.of(audited, "id" if columns.id_col and not find_column(audited.column_names, name) else name)
         matches = self.max_changed is not None
         if matches and not columns.id_col:
             raise InputError("--max-changed matches rows by id; name a column of ids with --id-col")
@@ -69,8 +60,14 @@ class Gate:
         with tables.engine.scope():
             starts = np.cumsum([0, *added.map(len).collect()])
             rows = tables.map(_outcomes, added, added.indices(), starts=starts, id_col=columns.id_col).keep()
-            if self.min_accuracy is not None and self.truth is not None:
-                checks.append(_accuracy(rows, *self.truth, self.min_accuracy, journal))
+            if self.truth is not None:
+                tested = self.truth.test(rows, dict(sorted(added.map(_classes).sum())), journal)
+                precision, recall = self.min_precision, self.min_recall
+                if self.min_accuracy is not None:
+                    given, inferred = (rows.map(_label_counts, source=source).sum() for source in ("given", "inferred"))
+                    checks.append(check_accuracy(tested, self.min_accuracy, given, inferred, precision, recall))
+                by_class = (("precision", precision), ("recall", recall))
+                checks += [check_classes(name, tested, limits) for name, limits in by_class if limits]
             for name, limit, compare in (
                 ("share_shift", self.max_share_shift, _share_shift),
                 ("changed", self.max_changed, _changed),
@@ -84,36 +81,8 @@ class Gate:
 
     @staticmethod
     def enforce(checks: list[Check]) -> None:
-        if failed := [check.finding for check in checks if check.passed is False]:
+        if failed := dict.fromkeys(check.finding for check in checks if check.passed is False):
             raise GateError(f"the quality gate failed, so nothing was published: {'; '.join(failed)}")
-
-
-def _accuracy(rows: Blocks[pa.Table], ids: pa.Array, labels: list[str | None], least: float, journal: Journal) -> Check:
-    found = pa.concat_tables(rows.map(_audited, ids=ids).collect())
-    places = pc.index_in(convert(ids, found["id"].type), plain(found["id"])).to_pylist()
-    truth: dict[int, str | None] = {}
-    for identity, place, label in zip(ids.to_pylist(), places, labels, strict=True):
-        if place is not None and truth.setdefault(place, label) != label:
-            raise InputError(f"--audit-file gives the id {identity!r} two different labels")
-    counts = dict.fromkeys(["right", "wrong", "given", "withheld"], 0) | {"not_in_input": places.count(None)}
-    for place, row in enumerate(found.to_pylist()):
-        if row["source"] == "given":  # the method was told the answer
-            counts["given"] += 1
-        elif row["label"] is None:  # abstaining on request is no mistake, but having no evidence is
-            counts["withheld" if row["confidence"] else "wrong"] += 1
-        else:
-            counts["right" if row["label"] == truth[place] else "wrong"] += 1
-    if counts["not_in_input"]:
-        journal.warn(f"{counts['not_in_input']:,} of the {len(ids):,} ids in --audit-file are not in the input")
-    if not (counted := counts["right"] + counts["wrong"]):
-        finding = (
-            f"no row of --audit-file can test the labels ({counts['given']:,} were given as labels, "
-            f"{counts['withheld']:,} are below --min-confidence, {counts['not_in_input']:,} are not in the input)"
-        )
-        return Check("accuracy", least, False, finding, None, counts)
-    accuracy, interval = counts["right"] / counted, exact_interval(counts["right"], counted).tolist()
-    finding = f"the accuracy on {counted:,} audited rows is {accuracy:.2%} (--min-accuracy {least:g})"
-    return Check("accuracy", least, accuracy >= least, finding, accuracy, {**counts, "interval": interval})
 
 
 def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) -> Check:
@@ -146,13 +115,19 @@ def _changed(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) ->
 
 def _spelt(column: pa.ChunkedArray) -> pa.Array:
     """Labels as text that is the same whichever format stored them."""
-    encoded = tidy(plain(column).cast(pa.large_string())).dictionary_encode()
-    return pa.array(map(spelling, encoded.dictionary.to_pylist()), pa.large_string()).take(encoded.indices)
+    return spelt(tidy(plain(column).cast(pa.large_string())))
 
 
 def _outcomes(table: pa.Table, added: pa.Table, index: int, starts: np.ndarray, id_col: str | None) -> pa.Table:
-    ids = row_keys(Block(table, starts[index], id_col))
-    return pa.table({"id": ids, "label": _spelt(added[0]), "confidence": added[1], "source": added[2]})
+    block = Block(table, starts[index], id_col)
+    columns = {"label": _spelt(added[0]), "confidence": added[1], "source": added[2]}
+    return pa.table({"number": block.numbers, "id": row_keys(block), **columns})
+
+
+def _classes(added: pa.Table) -> Counter:
+    """Each class's spelling and value."""
+    distinct = pa.chunked_array([plain(added[0]).unique().drop_null()])
+    return Counter(zip(_spelt(distinct).to_pylist(), distinct.to_pylist(), strict=True))
 
 
 def _published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
@@ -163,11 +138,8 @@ def _published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
     return pa.table({**ids, "label": _spelt(column(prefix + OUTPUT_COLUMNS[0]))})
 
 
-def _audited(rows: pa.Table, ids: pa.Array) -> pa.Table:
-    return rows.filter(pc.is_in(rows["id"], convert(ids, rows["id"].type)))
-
-
-def _label_counts(rows: pa.Table) -> Counter:
+def _label_counts(rows: pa.Table, source: str | None = None) -> Counter:
+    rows = rows.filter(pc.field("source") == source) if source else rows
     labels, counts = pc.value_counts(rows["label"]).flatten()
     return Counter(dict(zip(labels.to_pylist(), counts.to_pylist(), strict=True)))
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from sslspark.methods.folds import HeldOut
+from sslspark.scores import Scores
 
 # With fewer labels, hiding one removes most of what is known about its class, so a miss says little.
 FEWEST_LABELS = 3
 # The other class must be at least this many times as probable as the given one.
 LEAST_ODDS = 4
+# And this many times, were the classes equally common: by its odds alone, any row of a rare class looks wrong.
+LEAST_EVEN_ODDS = 2
+BALANCING_ROUNDS = 30
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,39 @@ def find_suspects(held_out: HeldOut, most: int | None = None) -> Suspects:
     y, scores = held_out.y, held_out.scores.normalised()
     likely, confidence = scores.winners()
     own = (scores.values * (scores.row_classes == y[:, None])).sum(axis=1)
-    counts = np.bincount(y, minlength=likely.max(initial=0) + 1)
+    counts = np.bincount(y, minlength=scores.classes.max(initial=0) + 1)
     right = likely == y
     hits = np.bincount(y[right], minlength=len(counts))
     # Only rows that were placed rightly set the bar: wrong labels would lower it.
     bars = np.divide(np.bincount(y[right], own[right], len(counts)), hits, np.ones(len(counts)), where=hits > 0)
     firm = (confidence >= np.minimum(bars[likely], 1 - 1 / LEAST_ODDS**2)) & (confidence > LEAST_ODDS * own)
+    factors = _even_factors(scores, y, counts)
+    only_rare = firm & (confidence * factors[likely] <= LEAST_EVEN_ODDS * own * factors[y])
+    for code in np.unique(y[only_rare]):
+        if hits[code] < FEWEST_LABELS or not _is_swamped(scores, y, code):
+            firm &= ~(only_rare & (y == code))
     found = np.flatnonzero(firm & (counts[y] >= FEWEST_LABELS))
     found = found[np.argsort((own - confidence)[found], kind="stable")][:most]
     return Suspects(held_out.numbers[found], y[found], likely[found], confidence[found])
+
+
+def _even_factors(scores: Scores, y: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """What to multiply each class's probability by, to get those of a corpus whose classes are equally common.
+
+    They are fitted, since a method may have taken its class shares from the labels, from the corpus or from neither.
+    """
+    factors = np.ones(len(counts))
+    for _ in range(BALANCING_ROUNDS):
+        even = scores.weighted(factors).normalised()
+        totals = Scores(even.values / counts[y, None], even.classes).class_totals(len(counts))
+        factors /= np.where(counts > 0, np.clip(totals, 0.5, 2), 1)
+    return factors
+
+
+def _is_swamped(scores: Scores, y: np.ndarray, code: int) -> bool:
+    """Whether most of a class's labels seem to be on other classes' rows, which then pass for typical of it.
+
+    Half of such rows, and hardly any of its own, are less like the class than the median row outside it.
+    """
+    likeness = (scores.values * (scores.row_classes == code)).sum(axis=1)
+    return bool((likeness[y == code] <= np.median(likeness[y != code])).mean() >= 0.25)

@@ -103,7 +103,7 @@ def label_tables(tables: Blocks[pa.Table], job: Job, journal: Journal) -> Labell
             "without_label": corpus.n_rows - int(predicted.sum()),
             "min_confidence": job.min_confidence,
             "abstained": abstained,
-            "assessment": Assessment.of(journal.facts),
+            "assessment": Assessment.of(journal.facts, classes.to_pylist()),
         }
         report = None
         if job.report:
@@ -120,7 +120,7 @@ def _report(
     scores: Blocks[Scores],
     summary: dict[str, Any],
 ) -> "tuple[Assessment, Report]":
-    from sslspark.quality.audit import Audit
+    from sslspark.quality.audit import Audit, OtherOutputError
     from sslspark.quality.report import Report, findings, page
 
     # A report weighs thresholds, so it looks at the labels before any is applied.
@@ -129,7 +129,14 @@ def _report(
     added = scores.map(new_columns, source.corpus.labels, classes=classes, kind=classes.type, names=names, least=0)
     ids = source.blocks.map(lambda block: block.table.select([id_col] if id_col else []))
     audit = Audit.of(ids.map(append_columns, added).keep(), id_col, prefix)
-    assessment = findings.assess(method, source.corpus, audit, checked)
+    assessment, journal = summary["assessment"], source.corpus.journal
+    if checked is not None:
+        try:
+            narrowed = audit.narrowed(checked, summary["min_confidence"])
+            audit, assessment = narrowed, replace(assessment, audit=narrowed.estimate(checked, journal))
+        except OtherOutputError as error:
+            journal.warn(f"the report leaves out the audit: {error}")
+    assessment = findings.with_folds(assessment, method, source.corpus)
     found = findings.gather(type(method).__name__, source, scores, audit, {**summary, "assessment": assessment}, shown)
     return assessment, Report(page.render(found))
 

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sslspark.cli.arguments import add_engine_arguments
 from sslspark.cli.inputs import add_input_arguments, open_input
 from sslspark.cli.summary import print_warnings
@@ -65,16 +67,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_table(trial: "Trial", methods: "dict[str, Method]") -> None:
-    from sklearn.metrics import f1_score
-
-    from sslspark.quality.estimate import Estimate, Gain
+    from sslspark.quality.estimate import Gain
 
     width = max(map(len, ["method", *methods]))
-    row = f"  {{:{width}}} {{:>9}}  {{:16}} {{:>8}} {{:>8}}  {{}}".format
-    print(
-        row("method", "accuracy", "95% interval", "macro-F1", "seconds", f"against {BASELINE}" * (BASELINE in methods))
-    )
+    row = f"  {{:{width}}} {{:>9}}  {{}}{{:>8}} {{:>8}}  {{}}".format
     results: dict[str, HeldOut] = {}
+    first = None
     for name, method in methods.items():
         start = time.perf_counter()
         try:
@@ -83,15 +81,43 @@ def _print_table(trial: "Trial", methods: "dict[str, Method]") -> None:
             print(f"  {name:{width}} not run: {error}")
             continue
         assert held_out is not None
-        seconds, estimate = time.perf_counter() - start, Estimate.of(held_out)
-        f1 = f1_score(held_out.y, held_out.scores.winners()[0], labels=sorted(set(held_out.y)), average="macro")
-        gain = Gain.of(held_out, results[BASELINE]) if BASELINE in results else ""
-        cells = f"{estimate.accuracy:.1%}", estimate.interval(), f"{f1:.1%}", f"{seconds:.1f}", gain
+        seconds, is_first, first = time.perf_counter() - start, first is None, first or held_out
+        # Every method is ranked on the same rows: those that stand for the corpus, or all if none does.
+        estimates = bool(first.representative.any())
+        results[name] = held_out = replace(held_out, representative=first.representative | (not estimates))
+        if is_first:
+            _print_scope(first)
+            headings = ("accuracy", f"{'95% interval':17}") if estimates else ("agreement", "")
+            print(row("method", *headings, "macro-F1", "seconds", f"against {BASELINE}" * (BASELINE in methods)))
+        span = "{:.1%} to {:.1%}".format(*held_out.interval()).ljust(17) if estimates else ""
+        gain = Gain.of(held_out, results[BASELINE]) if BASELINE in results and name != BASELINE else ""
+        cells = f"{held_out.accuracy:.1%}", span, f"{_macro_f1(held_out):.1%}", f"{seconds:.1f}", gain
         print(row(name, *cells).rstrip(), flush=True)
-        results[name] = held_out
     if not results.keys() - {BASELINE}:
         raise InputError("none of the methods could run on this input")
     best = max(results, key=lambda name: results[name].accuracy)
-    close = [name for name in results if name != best and not Gain.of(results[best], results[name]).is_clear]
+    gains = {name: Gain.of(results[best], results[name]) for name in results if name != best}
+    close = [name for name, gain in gains.items() if gain and not gain.is_clear]
     print(f"best: {best}" + f"; within chance of it: {', '.join(close)}" * bool(close))
-    print("The best of several estimates is optimistic; `sslspark audit` gives an unbiased one.")
+    if not estimates:
+        print("For the corpus's accuracy, check a sample with `sslspark audit`, or label more rows at random.")
+        return
+    guess = np.bincount(results[best].y[results[best].representative])
+    print(
+        f"Always guessing the commonest class gets {guess.max() / guess.sum():.1%}. "
+        "The best of several estimates is optimistic; `sslspark audit` gives an unbiased one."
+    )
+
+
+def _print_scope(held_out: "HeldOut") -> None:
+    if not (count := held_out.representative.sum()):
+        print(f"These figures are not the corpus's accuracy, because {held_out.reason}. They only rank the methods.")
+    elif count < len(held_out.y):
+        print(f"The figures are from {count:,} of them. The others do not count, because {held_out.reason}.")
+
+
+def _macro_f1(held_out: "HeldOut") -> float:
+    from sklearn.metrics import f1_score
+
+    y, winners = held_out.y[held_out.representative], held_out.scores[held_out.representative].winners()[0]
+    return f1_score(y, winners, labels=np.unique(y), average="macro")

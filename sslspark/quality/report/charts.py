@@ -9,8 +9,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from sslspark.intervals import exact_interval
-from sslspark.quality.estimate import Estimate
+from sslspark.quality.coverage import Point
 from sslspark.quality.report.findings import Map
 
 ACCENT, MUTED, FAINT = "#2457a6", "#5b6470", "#d5d9df"
@@ -19,27 +18,19 @@ PALETTE = [
     to_hex(colormaps["tab20"](index)) for index in (0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5, 7, 9, 11, 13, 17, 19)
 ]
 PALETTE += ["#222222", "#7f7f7f"]
-CURVE_POINTS = 200
 
 
-def coverage_chart(estimate: Estimate, min_confidence: float) -> bytes:
-    """The accuracy of the most confident rows, as more and more are kept."""
-    order = np.argsort(-estimate.confidence)
-    # Rows of equal confidence are kept or dropped together.
-    counts = np.flatnonzero(np.diff(estimate.confidence[order], append=-1)) + 1
-    counts = counts[::-1][:: max(1, len(counts) // CURVE_POINTS)][::-1]
-    hits, shares = np.cumsum(estimate.right[order])[counts - 1], counts / len(order)
-    low, high = exact_interval(hits, counts)
-
+def coverage_chart(points: list[Point], marked: tuple[float, float] | None) -> bytes:
+    """`marked` is a threshold and its coverage."""
+    _, shares, _, accuracy, low, high = np.array(points).T
     axes = _axes(6.0, 3.6)
     axes.fill_between(shares, low, high, color=ACCENT, alpha=0.13, linewidth=0, label="95% interval")
-    axes.plot(shares, hits / counts, color=ACCENT, linewidth=2, marker="o" * (len(counts) < 20), label="accuracy")
-    if min_confidence:
-        kept = (estimate.confidence >= min_confidence).mean()
-        axes.axvline(kept, color=MUTED, linestyle="--", linewidth=1, label=f"confidence {min_confidence:g}")
-    floor = max(0, min(low[-1], (hits / counts).min()) - 0.08)
+    axes.plot(shares, accuracy, color=ACCENT, linewidth=2, marker="o" * (len(points) < 20), label="accuracy")
+    if marked:
+        axes.axvline(marked[1], color=MUTED, linestyle="--", linewidth=1, label=f"confidence {marked[0]:g}")
+    floor = max(0, min(low[0], np.nanmin(accuracy)) - 0.08)
     axes.set(
-        xlim=(0, 1.01), ylim=(floor, 1 + (1 - floor) / 40), xlabel="share of tested rows kept, most confident first"
+        xlim=(0, 1.01), ylim=(floor, 1 + (1 - floor) / 40), xlabel="share of inferred rows kept, most confident first"
     )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0 if floor < 0.75 or axis is axes.xaxis else 1))

@@ -14,7 +14,7 @@ from sslspark.corpus import Corpus, Rows, Sampler
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.graph.space import Space
-from sslspark.quality.assessment import Assessment
+from sslspark.quality.assessment import TOO_FEW, Assessment
 from sslspark.quality.audit import Audit
 from sslspark.quality.inferred import look_up, tickets
 from sslspark.quality.suspects import Suspects, find_suspects
@@ -47,6 +47,7 @@ class Findings:
     summary: dict[str, Any]
     assessment: Assessment
     kept: np.ndarray  # rows that reach each of bounds.THRESHOLDS
+    columns: dict[str, Any] | None  # those that were used, and why others were left out
     largest: list[int]  # the classes that are shown
     map: Map | None
     examples: list[tuple[pa.Table, pa.Table]]  # for each class shown: rows at random, and the least confident
@@ -57,25 +58,21 @@ class Findings:
     warnings: list[str]
 
 
-def assess(method: "Method", corpus: Corpus, audit: Audit, checked: pa.Table | None) -> Assessment:
-    """With folds for a method that left none of its own, and with the audit if it fits these labels."""
+def with_folds(assessment: Assessment, method: "Method", corpus: Corpus) -> Assessment:
+    """For a method that left none of its own."""
     from sslspark.quality.baseline import LabelsAlone
 
-    assessment = Assessment.of(corpus.journal.facts)
+    if assessment.held_out:
+        return assessment
     try:
-        if assessment.held_out is None:
-            with open_trial(corpus, whole=names_rows(method)) as trial:
-                baseline = trial.held_out(LabelsAlone()) if corpus.graph is None else None
-                assessment = replace(assessment, held_out=trial.held_out(method), baseline=baseline)
-                if trial.corpus.n_rows < corpus.n_rows:
-                    assessment = replace(assessment, sampled=trial.corpus.n_rows)
+        with open_trial(corpus, whole=names_rows(method)) as trial:
+            baseline = trial.held_out(LabelsAlone()) if corpus.graph is None else None
+            sampled = trial.corpus.n_rows if trial.corpus.n_rows < corpus.n_rows else None
+            held_out = trial.held_out(method)
+            return replace(assessment, held_out=held_out, baseline=baseline, sampled=sampled, untested=TOO_FEW)
     except InputError as error:
         corpus.journal.warn(f"the report has no held-out labels, since the method refused a fold: {error}")
-    try:
-        return replace(assessment, audit=None if checked is None else audit.estimate(checked, corpus.journal))
-    except InputError as error:
-        corpus.journal.warn(f"the report leaves out the audit: {error}")
-        return assessment
+        return replace(assessment, untested="the method refused to fit with some of the labels held out")
 
 
 def gather(
@@ -92,7 +89,7 @@ def gather(
     inferred = np.array(list(summary["predicted"].values())) - corpus.label_counts
     largest = np.lexsort([-corpus.label_counts, -inferred])[:CLASSES_SHOWN]
     pick = partial(_examples, classes=source.classes.take(largest), least=summary["min_confidence"], seed=corpus.seed)
-    candidates = audit.inferred.map(lambda rows: _merged(pick(rows)))
+    candidates = audit.inferred.rows.map(lambda rows: _merged(pick(rows)))
     examples = pick(candidates.reduce(lambda *parts: _merged(pick(pa.concat_tables(parts)))))
     suspects = assessment.held_out and find_suspects(assessment.held_out)
     budget = min(ROWS_LISTED, corpus.n_rows - corpus.n_labelled)
@@ -110,7 +107,8 @@ def gather(
         method=method,
         summary=summary,
         assessment=assessment,
-        kept=audit.kept,
+        kept=audit.inferred.kept,
+        columns=corpus.journal.facts.get("columns"),
         largest=largest.tolist(),
         map=_map(corpus, scores),
         examples=examples,

@@ -14,7 +14,7 @@ h1 { margin: 0; font-size: 26px } h2 { margin: 0 0 6px; font-size: 18px } p { ma
 section, .card { background: #fff; border: 1px solid #dfe2e7; border-radius: 8px; padding: 16px 20px }
 section { margin-top: 14px }
 .cards, .pair { display: flex; flex-wrap: wrap; gap: 14px; margin-top: 14px; align-items: stretch }
-.card { flex: 2 1 260px } .card:last-child { flex: 1 1 140px }
+.card { flex: 2 1 200px } .card:last-child { flex: 1 1 140px }
 .card b { display: block; font-size: 28px; line-height: 1.3 }
 .card p, .note, th { color: #5b6470; font-size: 13px }
 .pair > img { flex: 3 1 380px; align-self: start } .pair > div { flex: 1 1 350px } .pair > .legend { flex: 1 1 auto }

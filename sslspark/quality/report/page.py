@@ -5,63 +5,32 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sslspark.quality.bounds import THRESHOLDS, safe_threshold
-from sslspark.quality.estimate import Estimate
+from sslspark.quality.bounds import safe_threshold
+from sslspark.quality.coverage import coverage_points
+from sslspark.quality.estimate import UNKNOWN, Estimate
+from sslspark.quality.report.cards import cards, count_inferred
 from sslspark.quality.report.charts import FAINT, PALETTE, coverage_chart, map_chart
-from sslspark.quality.report.findings import ROWS_LISTED, Findings
+from sslspark.quality.report.findings import CLASSES_SHOWN, ROWS_LISTED, Findings
 from sslspark.quality.report.markup import Markup, document, image, join, quoted, table, tag
+from sslspark.tables.answers import spelling
 
-SHARES_KEPT = (1, 0.9, 0.75, 0.5, 0.25)
+SHARES_DRAWN = np.arange(1, 101) / 100
+SHARES_LISTED = SHARES_DRAWN[[24, 49, 74, 89, 99]]
 MAX_ERROR, PROBABILITY = 0.05, 0.95
-TOO_FEW = "No label could be held out, which takes two distinct labelled rows of a class."
+COLUMNS_LISTED = 50
 
 
 def render(findings: Findings) -> str:
     summary = findings.summary
     given = sum(summary["given"].values())
-    sections = (_warnings, _choice, _coverage, _shares, _map, _suspects, _suggested, _examples)
+    sections = (_warnings, _classes, _columns, _choice, _coverage, _shares, _map, _suspects, _suggested, _examples)
     return document(
         "sslspark report",
         tag("h1", f"{summary['rows']:,} rows, labelled from {given:,}"),
         _note(f"sslspark · {findings.method} · {len(summary['given']):,} classes"),
-        tag("div", _accuracy_card(findings), _gain_card(findings), _rows_card(findings), kind="cards"),
+        tag("div", *cards(findings), kind="cards"),
         *(section(findings) for section in sections),
     )
-
-
-def _accuracy_card(findings: Findings) -> Markup:
-    if not (estimate := findings.assessment.estimate):
-        return _card("Estimated accuracy", "Unknown", TOO_FEW)
-    detail = f"95% interval {estimate.interval()}, from {estimate.origin}."
-    if not estimate.audited:
-        detail += " It holds for the other rows as far as the labelled ones are typical of them."
-        if lone := list(findings.summary["given"].values()).count(1):
-            detail += f" It cannot speak for the {lone:,} class(es) with a single label."
-    if findings.summary["min_confidence"]:
-        detail += " Rows below the confidence threshold are included."
-    return _card("Estimated accuracy", f"{estimate.accuracy:.1%}", detail)
-
-
-def _gain_card(findings: Findings) -> Markup:
-    question = "Did the unlabeled rows help?"
-    if not (gain := findings.assessment.gain):
-        reason = "There is no model of the labelled rows alone to compare with."
-        return _card(question, "Unknown", reason if findings.assessment.held_out else TOO_FEW)
-    answer = ("Yes" if gain.points > 0 else "No") if gain.is_clear else "Not clearly"
-    detail = (
-        f"{gain}: {gain.accuracy:.1%} on held-out labels, against {gain.baseline_accuracy:.1%} for a model of the "
-        f"labelled rows alone. It won on {gain.wins:,} rows and lost on {gain.losses:,}."
-    )
-    return _card(question, answer, detail)
-
-
-def _rows_card(findings: Findings) -> Markup:
-    summary = findings.summary
-    given, without = sum(summary["given"].values()), summary["without_label"]
-    detail = f"Beside {given:,} given, and {without:,} left without one"
-    if summary["min_confidence"]:
-        detail += f" ({summary['abstained']:,} for a confidence below {summary['min_confidence']:g})"
-    return _card("Labels inferred", f"{summary['rows'] - given - without:,}", detail + ".")
 
 
 def _warnings(findings: Findings) -> Markup:
@@ -75,31 +44,85 @@ def _choice(findings: Findings) -> Markup:
     return _section("What was chosen", tag("p", choice), _note(findings.assessment.reason or ""))
 
 
-def _coverage(findings: Findings) -> Markup:
-    title, least = "Accuracy against coverage", findings.summary["min_confidence"]
+def _columns(findings: Findings) -> Markup:
+    if not (columns := findings.columns) or not any(columns.values()):
+        return join()
+    used, left_out = columns["used"], list(columns["left_out"].items())
+    names = Markup(", ".join(map(quoted, used[:COLUMNS_LISTED])))
+    rows = ([quoted(name), reason] for name, reason in left_out[:COLUMNS_LISTED])
+    more_used, more_left = (max(len(part) - COLUMNS_LISTED, 0) for part in (used, left_out))
+    return _section(
+        "Columns",
+        tag("p", "Used: ", names, f" and {more_used:,} more" * bool(more_used), ".") if used else "",
+        table(["left out", "because"], rows) if left_out else "",
+        _note(f"{more_left:,} more were left out.") if more_left else "",
+    )
+
+
+def _classes(findings: Findings) -> Markup:
     if not (estimate := findings.assessment.estimate):
-        return _section(title, _note(TOO_FEW))
-    kept, rows = findings.kept, []
-    places = {np.flatnonzero(kept >= share * kept[0])[-1] if share < 1 else 0 for share in SHARES_KEPT}
-    for place in sorted(places) if kept[0] else []:
-        tested = estimate.above(THRESHOLDS[place])
-        accuracy = f"{tested.accuracy:.1%} of {len(tested.right):,}" if len(tested.right) else "none tested"
-        rows.append([f"{THRESHOLDS[place]:.7g}", f"{kept[place] / kept[0]:.0%}", accuracy])
-    tested_rows = f"{len(estimate.right):,} " + ("audited rows" if estimate.audited else "held-out labels")
-    chart = image(coverage_chart(estimate, least), "The accuracy of the tested rows, by the share of them kept")
+        return join()
+    known = {spelling(label): index for index, label in enumerate(findings.summary["given"])}
+    figures = [one for one in estimate.per_class() if one.rows or one.predicted or spelling(one.label) in known]
+    figures.sort(key=lambda one: one.recall.high)
+
+    def name(label: Any) -> Markup:
+        return _class_name(findings, known[spelling(label)]) if spelling(label) in known else quoted(label)
+
+    rows = ([name(one.label), one.precision, one.recall, f"{one.rows:,}"] for one in figures[:CLASSES_SHOWN])
+    hidden, unknown = len(figures) - CLASSES_SHOWN, int((estimate.truth == UNKNOWN).sum())
+    return _section(
+        "Precision and recall",
+        _note(
+            "Precision is the share of a class's inferred labels that are right, and recall the share of its rows that "
+            "are found, each with its 95% interval. The class that is most surely missed comes first."
+        ),
+        table(["class", "precision", "recall", "tested rows"], rows),
+        _note(f"{hidden:,} more classes are in the JSON summary.") if hidden > 0 else "",
+        _note(f"Recall has only limits, since {unknown:,} wrong row(s) have no true label.") if unknown else "",
+    )
+
+
+def _coverage(findings: Findings) -> Markup:
+    title, least, kept = "Accuracy against coverage", findings.summary["min_confidence"], findings.kept
+    if not (estimate := findings.assessment.estimate):
+        return _section(title, _note(f"There is no estimate, because {findings.assessment.obstacle}."))
+    if not kept[0]:
+        return _section(title, _note("No label was inferred."))
+    rows = (
+        [
+            f"{point.threshold:.7g}",
+            f"{point.coverage:.0%}",
+            f"{point.accuracy:.1%} of {point.tested:,} tested" if point.tested else "none tested",
+        ]
+        for point in coverage_points(estimate, kept, SHARES_LISTED)
+    )
+    marked = (least, count_inferred(findings) / kept[0]) if least else None
+    chart = coverage_chart(coverage_points(estimate, kept, SHARES_DRAWN), marked)
+    tested_rows = f"{len(estimate):,} " + ("held-out labels" if estimate.held_out else "audited rows")
     return _section(
         title,
-        _note(f"On the {tested_rows}. Leave out the doubtful rows with ", _code("--min-confidence"), "."),
-        tag("div", chart, table(["confidence from", "inferred rows", "accuracy"], rows), kind="pair"),
+        _note(
+            "Coverage is the share of the inferred rows that reach a confidence; its accuracy is from those of the "
+            f"{tested_rows} that reach it too. Leave out the doubtful rows with ",
+            _code("--min-confidence"),
+            ".",
+        ),
+        tag(
+            "div",
+            image(chart, "The accuracy of the inferred rows, by the share of them kept"),
+            table(["confidence from", "inferred rows", "accuracy"], rows),
+            kind="pair",
+        ),
         _guarantee(estimate, kept),
     )
 
 
 def _guarantee(estimate: Estimate, kept: np.ndarray) -> Markup:
-    if not estimate.audited:
+    if estimate.held_out:
         return _note("These are estimates. For a threshold with a guarantee, run ", _code("sslspark audit"), ".")
     promise = f"the error at most {MAX_ERROR:.0%} with probability {PROBABILITY:.0%}"
-    if threshold := safe_threshold(estimate.confidence, estimate.right, kept, MAX_ERROR, PROBABILITY):
+    if threshold := safe_threshold(estimate.confidence, estimate.right, kept, MAX_ERROR, PROBABILITY, estimate.weights):
         flag = _code(f"--min-confidence {threshold.confidence:.7g}")
         return tag("p", flag, f" keeps {threshold.kept / kept[0]:.1%} of the inferred rows, and {promise}.")
     return tag("p", f"The audit shows no threshold to keep {promise}.")
@@ -171,7 +194,8 @@ def _examples(findings: Findings) -> Markup:
 def _suspects(findings: Findings) -> Markup:
     title, suspects = "Given labels that look wrong", findings.suspects
     if not suspects:
-        return _section(title, _note(TOO_FEW if suspects is None else "No held-out row is firmly in another class."))
+        untested = f"None could be tested, because {findings.assessment.untested}."
+        return _section(title, _note(untested if suspects is None else "No held-out row is firmly in another class."))
     rows = (
         [
             *map(quoted, findings.cells[suspects.numbers[place]]),
@@ -205,10 +229,6 @@ def _class_name(findings: Findings, index: int) -> Markup:
     colour = PALETTE[findings.largest.index(index)] if index in findings.largest else FAINT
     swatch = tag("span", kind="swatch", style=f"background:{colour}")
     return tag("span", swatch, quoted(list(findings.summary["given"])[index]), kind="name")
-
-
-def _card(heading: str, figure: str, detail: str) -> Markup:
-    return tag("div", heading, tag("b", figure), tag("p", detail), kind="card")
 
 
 def _section(title: str, *content: Any) -> Markup:
