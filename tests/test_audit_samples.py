@@ -130,7 +130,10 @@ def test_a_rare_class_is_drawn_more_often_and_weighted_back(kind, audit_of):
     assert rare.precision[:] == pytest.approx(
         (precision_score(*pairs), *binomtest(rare.found, rare.predicted).proportion_ci())
     )
-    assert estimate_of(audit, sheet.drop_columns("draw_weight"), truth).accuracy == estimate.accuracy
+    bare = answered(sheet.drop_columns("draw_weight"), CLASSES[truth])
+    assert audit.estimate(bare, Journal(), seed=3).accuracy == estimate.accuracy
+    with pytest.raises(InputError, match="keep its columns"):
+        audit.estimate(bare, Journal())
 
 
 def test_a_sample_of_every_row_gives_the_true_figures(audit_of):

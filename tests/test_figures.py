@@ -78,7 +78,7 @@ def test_a_missed_class_leads_instead_of_the_accuracy(shown):
     assert "always guessing 0 gets 97.5%, so the accuracy shows no skill" in printed
     assert "33% (1% to 91%) 10% (0% to 45%)" in printed
     top = " ".join(page.text().split())
-    assert top.index("Rows of 1 that are found 10%") < top.index("No better than guessing") < top.index("97.2%")
+    assert top.index("Rows of 1 that are found 10%") < top.index("Not shown to beat guessing") < top.index("97.2%")
     assert "33% (1% to 91%) 10% (0% to 45%) 10" in page.text("Precision and recall")
 
 

@@ -126,6 +126,8 @@ def test_limits_on_classes_weigh_a_stratified_sheet_of_an_earlier_run(kind, judg
     assert precision.value == pytest.approx(precision_score(truth[ids], now[ids], sample_weight=weights))
     assert recall.value == pytest.approx(recall_score(truth[ids], now[ids], sample_weight=weights))
     assert [check.passed for check in (accuracy, precision, recall)] == [True, True, False]
+    (check,) = judge(output_of(now, confidence), file.drop_columns("draw_weight"), kind, min_recall={"rare": 0})
+    assert (check.passed, check.value) == (False, None) and "`draw_weight`" in check.finding
 
 
 def test_limits_on_classes_as_flags_and_in_a_job_file(capsys):

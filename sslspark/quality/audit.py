@@ -103,7 +103,7 @@ class Audit:
         """Those that the rows were drawn with. Rows that were not drawn at random are refused."""
         inferred, codes = self.inferred, class_codes(rows, self.inferred.spellings)
         places = pc.index_in(plain(rows["number"]), plain(inferred.draw(DRAWS_SEARCHED * len(rows), seed)["number"]))
-        uniform, sign = np.full(len(inferred.labels), len(inferred)), None
+        weights, sign = inferred.weights if has_weights else np.full(len(inferred.labels), len(inferred)), None
         if places.null_count == 0:
             if places.to_numpy().max() < len(rows):
                 return inferred.weights[codes]
@@ -111,13 +111,11 @@ class Audit:
                 sign = f"they are part of its draw, without draw {missing}"
         if not sign and are_only_mistakes(right, rows["confidence"].to_numpy()):
             sign = "every one is a mistake"
-        for weights in [] if sign else [inferred.weights] if has_weights else [uniform, inferred.weights]:
-            if not (found := sign_of_selection(rows, inferred, weights)):
-                return weights[codes]
-            sign = sign or found
+        if not (sign := sign or sign_of_selection(rows, inferred, weights)):
+            return weights[codes]
         raise InputError(
             f"the checked rows are no random sample of this output: {sign}; "
-            "check a sheet from `sslspark audit --output`, from the top"
+            "check a sheet from `sslspark audit --output` from the top, and keep its columns"
         )
 
     def _shown(self, asked: Sequence[str] | None) -> list[str]:

@@ -15,7 +15,7 @@ from sslspark.errors import GateError, InputError
 from sslspark.journal import Journal
 from sslspark.quality.inferred import spelt
 from sslspark.quality.limits import Check, ClassLimits, check_accuracy, check_classes
-from sslspark.quality.truth import Truth
+from sslspark.quality.truth import Truth, label_counts
 from sslspark.tables.columns import OUTPUT_COLUMNS, Block, Columns, count_true, find_column, plain, require_column
 from sslspark.tables.ids import hash_ids
 from sslspark.tables.labels import ROW_COLUMN, row_keys
@@ -64,8 +64,7 @@ class Gate:
                 tested = self.truth.test(rows, dict(sorted(added.map(_classes).sum())), journal)
                 precision, recall = self.min_precision, self.min_recall
                 if self.min_accuracy is not None:
-                    given, inferred = (rows.map(_label_counts, source=source).sum() for source in ("given", "inferred"))
-                    checks.append(check_accuracy(tested, self.min_accuracy, given, inferred, precision, recall))
+                    checks.append(check_accuracy(tested, self.min_accuracy, precision, recall))
                 by_class = (("precision", precision), ("recall", recall))
                 checks += [check_classes(name, tested, limits) for name, limits in by_class if limits]
             for name, limit, compare in (
@@ -86,7 +85,7 @@ class Gate:
 
 
 def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) -> Check:
-    now, before = (tables.map(_label_counts).sum() for tables in (rows, previous))
+    now, before = (tables.map(label_counts).sum() for tables in (rows, previous))
     n_now, n_before = now.total(), before.total()
     # In whole numbers, so that a shift of exactly the limit passes.
     gaps = {label: abs(now[label] * n_before - before[label] * n_now) for label in sorted(now | before, key=str)}
@@ -136,12 +135,6 @@ def _published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
 
     ids = {"id": tidy(plain(column(id_col)))} if id_col else {}
     return pa.table({**ids, "label": _spelt(column(prefix + OUTPUT_COLUMNS[0]))})
-
-
-def _label_counts(rows: pa.Table, source: str | None = None) -> Counter:
-    rows = rows.filter(pc.field("source") == source) if source else rows
-    labels, counts = pc.value_counts(rows["label"]).flatten()
-    return Counter(dict(zip(labels.to_pylist(), counts.to_pylist(), strict=True)))
 
 
 def _by_id(rows: pa.Table, kind: pa.DataType, count: int) -> Iterator[tuple[int, pa.Table]]:

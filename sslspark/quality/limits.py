@@ -28,15 +28,13 @@ class Check:
     counts: dict[str, Any] = field(default_factory=dict)
 
 
-def check_accuracy(
-    tested: Tested, least: float, given: Counter, inferred: Counter, precision: ClassLimits, recall: ClassLimits
-) -> Check:
-    """`given` and `inferred` count the run's rows by class. Limits on classes replace the checks for guessing."""
+def check_accuracy(tested: Tested, least: float, precision: ClassLimits, recall: ClassLimits) -> Check:
+    """It also fails labels that miss a class or only guess, unless limits on classes say what is wanted."""
     if tested.obstacle:
         return Check("accuracy", least, False, tested.obstacle, None, tested.counts)
     answered, figures = tested.answered, tested.published.per_class()
     accuracy, guess = answered.accuracy, answered.guess
-    faults = []
+    given, inferred, faults = tested.given, tested.inferred, []
     if accuracy >= least > answered.weights[answered.right].sum() / (answered.weights.sum() + tested.unexplained):
         faults.append(
             f"the fit has learned from {tested.counts['given']:,} more, which may be the ones that were wrong; "

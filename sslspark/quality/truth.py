@@ -1,5 +1,6 @@
 """A run's labels against a file of true ones, which may be an audit of an earlier run."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from sslspark.errors import InputError
 from sslspark.journal import Journal
 from sslspark.quality.audit import with_ids
 from sslspark.quality.bounds import THRESHOLDS, count_kept
-from sslspark.quality.checked import Checked, Mark, answered_part, coded
+from sslspark.quality.checked import DRAW_WEIGHT, Checked, Mark, answered_part, coded
 from sslspark.quality.estimate import Estimate
 from sslspark.quality.randomness import IMPOSSIBLE
 from sslspark.quality.strata import sample_weights
@@ -25,6 +26,8 @@ UNLIKELY = 1e-3
 LEAST_RIGHT = 0.25
 # How far from one half the audited rows' mean rank by confidence may lie, however certain that is.
 RANK_MARGIN = 0.2
+# The same for the odds of a predicted class, which drift may move some way.
+ODDS_MARGIN = 4
 NEW_AUDIT = "draw a new sample of this run's output with `sslspark audit`"
 
 
@@ -35,6 +38,8 @@ class Tested:
     published: Estimate  # a row below --min-confidence is in no class
     withheld: np.ndarray  # those rows
     counts: dict[str, int]
+    given: Counter  # all the run's rows, by the spelling of their class
+    inferred: Counter
     obstacle: str | None  # why they cannot test the labels
     unexplained: float  # the weight of given rows that were taken from the file, perhaps for being wrong
 
@@ -85,14 +90,15 @@ class Truth:
         right = int(published.right.sum())
         counts = {"right": right, "wrong": int((~withheld).sum()) - right, "given": int(given.sum())}
         counts |= {"withheld": int(withheld.sum()), "not_in_input": absent}
+        kept, taught, inferred, n_rows = outcomes.map(_survey).sum()
         if withheld.all():
             void = (
                 f"no row of --audit-file can test the labels ({counts['given']:,} were given as labels, "
                 f"{counts['withheld']:,} are below --min-confidence, {absent:,} are not in the input)"
             )
-            return Tested(published, withheld, counts, void, 0)
+            return Tested(published, withheld, counts, taught, inferred, void, 0)
 
-        kept, n_given, n_rows = outcomes.map(_survey).sum()
+        n_given = taught.total()
         # Labels that were chosen without a look at the file fall in it by chance, and leave the rest a fair sample.
         is_source = stats.hypergeom.sf(given.sum() - 1, n_rows, n_given, len(found)) < UNLIKELY
         verdicts = np.array([self.marks[row].verdict for row in rows], float)
@@ -105,10 +111,13 @@ class Truth:
                 _, listed, tried = np.intersect1d(numbers, held_out.numbers, return_indices=True)
                 verdicts[listed] = held_out.right[tried]
         sign = _chosen_by_outcome(given, verdicts, is_source) or _chosen_by_confidence(published, kept, is_sheet)
+        sign = sign or (_chosen_by_class(published, list(names), inferred) if is_sheet else None)
         holds_every_label = given.sum() == n_given
         unexplained = given & np.isnan(verdicts) & (is_source and not is_sheet and not holds_every_label)
         obstacle = sign and f"--audit-file cannot test the labels, since {sign}; {NEW_AUDIT}"
-        return Tested(published, withheld, counts, obstacle, float(everything.weights[unexplained].sum()))
+        return Tested(
+            published, withheld, counts, taught, inferred, obstacle, float(everything.weights[unexplained].sum())
+        )
 
 
 def _chosen_by_outcome(given: np.ndarray, verdicts: np.ndarray, is_source: bool) -> str | None:
@@ -139,12 +148,32 @@ def _chosen_by_confidence(tested: Estimate, kept: np.ndarray, is_sheet: bool) ->
     return f"its rows are on average {'more' if excess > 0 else 'less'} confident than {0.5 + abs(excess):.0%} of all"
 
 
+def _chosen_by_class(tested: Estimate, spellings: list[str], inferred: Counter) -> str | None:
+    """As when a stratified sheet has lost its weights, and the rare classes' recall would be flattered."""
+    if not (tested := tested[tested.predicted >= 0]):
+        return None
+    size, counts = tested.weights.sum(), np.bincount(tested.predicted, tested.weights, len(spellings))
+    shares = np.array([inferred[name] for name in spellings]) / inferred.total()
+    far = counts * (1 - shares) > ODDS_MARGIN * shares * (size - counts)
+    for code in np.flatnonzero(far & (stats.binom.sf(counts - 1, np.ceil(size), shares) < IMPOSSIBLE)):
+        return (
+            f"{counts[code] / size:.1%} of its rows are predicted to be {tested.classes[code]!r}, against "
+            f"{shares[code]:.1%} of all (if it had a column `{DRAW_WEIGHT}`, put that back)"
+        )
+    return None
+
+
 def _differ(part: np.ndarray, verdicts: np.ndarray) -> np.ndarray | None:
     """The shares that are right within the `part` and outside it, if Fisher's test tells them apart."""
     table = np.array([[(verdicts[rows] == outcome).sum() for outcome in (1, 0)] for rows in (part, ~part)])
     return table[:, 0] / table.sum(axis=1) if stats.fisher_exact(table)[1] < UNLIKELY else None
 
 
-def _survey(rows: pa.Table) -> tuple[np.ndarray, int, int]:
+def label_counts(rows: pa.Table) -> Counter:
+    labels, counts = pc.value_counts(rows["label"]).flatten()
+    return Counter(dict(zip(labels.to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def _survey(rows: pa.Table) -> tuple[np.ndarray, Counter, Counter, int]:
     inferred, given = (rows.filter(pc.field("source") == source) for source in ("inferred", "given"))
-    return count_kept(inferred["confidence"].to_numpy()), len(given), len(rows)
+    return count_kept(inferred["confidence"].to_numpy()), label_counts(given), label_counts(inferred), len(rows)

@@ -2,10 +2,9 @@
 
 import argparse
 import time
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from sslspark.cli.arguments import add_engine_arguments
 from sslspark.cli.inputs import add_input_arguments, open_input
@@ -102,9 +101,9 @@ def _print_table(trial: "Trial", methods: "dict[str, Method]") -> None:
     if not estimates:
         print("For the corpus's accuracy, check a sample with `sslspark audit`, or label more rows at random.")
         return
-    guess = np.bincount(results[best].y[results[best].representative])
+    counts = Counter(results[best].y[results[best].representative].tolist())
     print(
-        f"Always guessing the commonest class gets {guess.max() / guess.sum():.1%}. "
+        f"Always guessing the commonest class gets {max(counts.values()) / counts.total():.1%}. "
         "The best of several estimates is optimistic; `sslspark audit` gives an unbiased one."
     )
 
@@ -120,4 +119,4 @@ def _macro_f1(held_out: "HeldOut") -> float:
     from sklearn.metrics import f1_score
 
     y, winners = held_out.y[held_out.representative], held_out.scores[held_out.representative].winners()[0]
-    return f1_score(y, winners, labels=np.unique(y), average="macro")
+    return f1_score(y, winners, labels=sorted(set(y)), average="macro")

@@ -41,7 +41,7 @@ def _accuracy_card(findings: Findings, estimate: Estimate) -> Markup:
     figure, guess = f"{estimate.accuracy:.1%}", estimate.guess
     detail = f"95% interval {estimate.span()}, from {estimate.origin}."
     if not estimate.beats_guessing:
-        figure, detail = "No better than guessing", f"It is {figure}: {detail}"
+        figure, detail = "Not shown to beat guessing", f"It is {figure}: {detail}"
     floor = "at least " * guess.is_floor
     parts = [detail, " Always guessing ", quoted(guess.label), f" gets {floor}{guess.accuracy:.1%}."]
     if estimate.held_out and (lone := list(findings.summary["given"].values()).count(1)):
