@@ -97,7 +97,7 @@ def test_only_representative_rows_count_and_the_interval_is_their_own(shown):
     )
     assert "kept 75.0% (12.3% to 99.9%), on the 40" in printed and "gain +25.0 points" in printed
     assert "75.0% 95% interval 12.3% to 99.9%" in page.text()
-    assert "75.0% of 40 tested" in page.text("Accuracy against coverage")
+    assert "75.0% of 40" in page.text("Accuracy against coverage")
 
 
 def test_unrepresentative_labels_give_no_figure_but_still_their_suspects(shown):

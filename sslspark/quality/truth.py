@@ -155,7 +155,7 @@ def _chosen_by_class(tested: Estimate, spellings: list[str], inferred: Counter) 
     size, counts = tested.weights.sum(), np.bincount(tested.predicted, tested.weights, len(spellings))
     shares = np.array([inferred[name] for name in spellings]) / inferred.total()
     far = counts * (1 - shares) > ODDS_MARGIN * shares * (size - counts)
-    for code in np.flatnonzero(far & (stats.binom.sf(counts - 1, np.ceil(size), shares) < IMPOSSIBLE)):
+    for code in np.flatnonzero(far & (stats.binom.sf(counts - 1, np.ceil(size), shares) < IMPOSSIBLE)).tolist():
         return (
             f"{counts[code] / size:.1%} of its rows are predicted to be {tested.classes[code]!r}, against "
             f"{shares[code]:.1%} of all (if it had a column `{DRAW_WEIGHT}`, put that back)"

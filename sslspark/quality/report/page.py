@@ -93,7 +93,7 @@ def _coverage(findings: Findings) -> Markup:
         [
             f"{point.threshold:.7g}",
             f"{point.coverage:.0%}",
-            f"{point.accuracy:.1%} of {point.tested:,} tested" if point.tested else "none tested",
+            f"{point.accuracy:.1%} of {point.tested:,}" if point.tested else "none tested",
         ]
         for point in coverage_points(estimate, kept, SHARES_LISTED)
     )
@@ -111,7 +111,7 @@ def _coverage(findings: Findings) -> Markup:
         tag(
             "div",
             image(chart, "The accuracy of the inferred rows, by the share of them kept"),
-            table(["confidence from", "inferred rows", "accuracy"], rows),
+            table(["confidence from", "coverage", "accuracy on tested rows"], rows),
             kind="pair",
         ),
         _guarantee(estimate, kept),
