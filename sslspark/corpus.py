@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from sslspark.stages.runner import Stages
 
 UNLABELED = -1
+# A sample of the labels keeps about this many of even the rarest class.
+SCARCE_LABELS = 10
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,11 @@ class Sampler:
     labelled_rate: float
     unlabeled_rate: float
     seed: int
+    scarce_rates: np.ndarray  # for each class: enough to keep a few of its labels
 
     def picks(self, rows: Rows) -> np.ndarray:
-        rates = np.where(rows.labelled, self.labelled_rate, self.unlabeled_rate)
-        return np.flatnonzero(lottery(rows.numbers, self.seed) < rates)
+        rates = np.append(np.maximum(self.scarce_rates, self.labelled_rate), self.unlabeled_rate)
+        return np.flatnonzero(lottery(rows.numbers, self.seed) < rates[rows.y])  # UNLABELED indexes the last
 
     def __call__(self, rows: Rows) -> Rows:
         return rows[self.picks(rows)]
@@ -73,6 +76,7 @@ class Corpus:
     graph: Graph | None = None  # the user's own
     views: dict[str, slice] = field(default_factory=dict)  # the features of each view that the user named
     steps: Blocks[np.ndarray] | None = None  # (rows, 2): the key of each row's sequence, and its order there
+    keys: Blocks[np.ndarray] | None = None  # a hash of each row's id, if it has one
     stages: Stages | None = None  # where a graph is kept between runs
 
     @classmethod
@@ -112,7 +116,8 @@ class Corpus:
     def sampler(self, size: int, most_labelled: float = np.inf) -> Sampler:
         """About `size` unlabeled rows, and the labelled rows: all, or about `most_labelled`."""
         unlabeled = self.n_rows - self.n_labelled
-        return Sampler(most_labelled / max(self.n_labelled, 1), size / max(unlabeled, 1), self.seed)
+        scarce_rates = min(SCARCE_LABELS, most_labelled / max(self.n_classes, 1)) / np.maximum(self.label_counts, 1)
+        return Sampler(most_labelled / max(self.n_labelled, 1), size / max(unlabeled, 1), self.seed, scarce_rates)
 
     def sample(self, size: int, most_labelled: float = np.inf) -> Rows:
         """Gather the rows that `sampler` picks."""

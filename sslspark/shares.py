@@ -13,6 +13,7 @@ from sslspark.params import Rule, one_of, param
 from sslspark.scores import Scores
 
 MATCHING_ROUNDS = 60
+MOST_BOOST = 3
 
 
 def class_shares_param() -> Any:
@@ -43,6 +44,14 @@ def stated_shares(policy: Any, corpus: Corpus) -> np.ndarray | None:
     return shares / shares.sum()
 
 
+def plausible_shares(label_counts: np.ndarray) -> np.ndarray:
+    """The largest share to credit each class with.
+
+    People label at random or evenly by class. Either way, a class with one label among hundreds is rare or a slip.
+    """
+    return MOST_BOOST * (label_counts + 1) / max(label_counts.sum(), 1)
+
+
 def class_weights(policy: Any, corpus: Corpus, mass: np.ndarray, sample: Scores) -> np.ndarray:
     """Factors for each class's scores, from their total `mass` and a sample of unlabeled rows.
 
@@ -57,7 +66,8 @@ def class_weights(policy: Any, corpus: Corpus, mass: np.ndarray, sample: Scores)
     if len(sample) == 0:
         return np.ones(corpus.n_classes)
     if shares is None:
-        return weights * _mean_probabilities(sample.weighted(weights), corpus.n_classes)
+        won = _mean_probabilities(sample.weighted(weights), corpus.n_classes)
+        return weights * np.minimum(won, plausible_shares(corpus.label_counts))
     for sharpness in np.geomspace(1, 64, MATCHING_ROUNDS):
         # Ever sharper probabilities approach the counts of winners, which are what the user sees.
         values = sample.weighted(weights / weights.max()).values

@@ -138,7 +138,7 @@ def test_equal_labels_do_not_impose_equal_shares_but_stated_shares_hold():
 
 
 def test_the_blend_may_be_chosen_on_a_sample(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_LABELLED", 60)
+    monkeypatch.setattr(sample, "MOST_ANCHORS", 60)
     monkeypatch.setattr(sample, "DENSE_ROWS", 200)
     X, truth, y = blobs(2000, gap=4, per_class=100)
     model = AutoLabeler().fit(X, y)

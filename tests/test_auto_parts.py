@@ -8,15 +8,18 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from sslspark import LabelSpreading
 from sslspark.methods.auto import mixtures, supervised
-from sslspark.methods.auto.blend import cross_validate, likeliest_weights
+from sslspark.methods.auto.blend import likeliest_blend
+from sslspark.methods.auto.committee import Hearing
 from sslspark.methods.auto.spread import FoldedReadout
+from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.auto.views import View
-from sslspark.methods.calibration import brier_score, calibration_error, share_shift
-from sslspark.methods.folds import fair_rows
+from sslspark.methods.calibration import brier_score, calibration_error
+from sslspark.methods.folds import Split, fair_rows
 from sslspark.methods.propagation import base
 from sslspark.scores import Scores
 from tests.support import blobs, brute_force_graph, corpus_on
@@ -92,16 +95,22 @@ def test_a_gaussian_step_is_discriminant_analysis(monkeypatch):
 def test_the_blend_recovers_the_weights_that_made_the_labels():
     opinions = np.random.default_rng(1).normal(size=(3, 4000, 4)).astype(np.float32)
     y = drawn_from(2 * opinions[0] + 0.5 * opinions[2])
-    weights = likeliest_weights(opinions, y, np.ones(4000, bool), np.ones(3))
+    weights = likeliest_blend(opinions, y, np.ones(3)).weights
     np.testing.assert_allclose(weights, [2, 0, 0.5], atol=0.2)
 
 
-def test_a_folds_labels_do_not_reach_its_own_estimate():
-    opinions = np.random.default_rng(1).normal(size=(3, 60, 4)).astype(np.float32)
-    y, folds = drawn_from(2 * opinions[0]), np.arange(60) % 3
+@pytest.mark.parametrize("fits_shares", [False, True])
+def test_a_folds_labels_do_not_reach_its_own_estimate(open_engine, fits_shares):
+    X, _, y = blobs(160, 4, per_class=15)
+    corpus = corpus_on(open_engine("local"), X, y)
+    split = Split.of(corpus, corpus.sample(100), 3, 60)
+    rng, folds = np.random.default_rng(1), split.folds[split.tested]
+    held_out, surveyed = (rng.normal(size=(3, n_rows, 4)).astype(np.float32) for n_rows in (60, 100))
+    hearing = Hearing(list("abc"), {}, np.ones(3), np.ones(3), held_out, surveyed, surveyed)
+    y = drawn_from(2 * held_out[0])
     before, after = (
-        cross_validate(opinions, labels, folds, np.ones(60, bool), np.ones(3)).values
-        for labels in (y, np.where(folds == 0, 0, y))
+        Stacking(corpus, hearing, split, labels, "estimated", fits_shares).cross_validate().held_out.values
+        for labels in (y, np.where(folds == 0, (y + 1) % 4, y))
     )
     np.testing.assert_array_equal(before[folds == 0], after[folds == 0])
     assert not np.allclose(before[folds == 1], after[folds == 1])
@@ -111,16 +120,25 @@ def test_a_class_within_one_fold_does_not_judge_the_members():
     assert fair_rows(np.array([0, 0, 1, 1, 2]), np.array([0, 1, 0, 0, 1])).tolist() == [True, True, False, False, False]
 
 
-def test_the_shift_in_shares_ignores_noise_and_moves_toward_a_real_one():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("share", [0.5, 0.05])
+def test_labels_drawn_by_class_give_the_corpus_its_true_log_odds(share):
+    rng, y = np.random.default_rng(0), np.arange(40_000) % 2
 
-    def shift(rare_share):
-        # The true log-odds for classes at -1.5 and 1.5, if they were equally common.
-        x = rng.normal(size=20_000) + np.where(rng.random(20_000) < rare_share, 1.5, -1.5)
-        return np.diff(share_shift(scipy.special.softmax(np.outer(x, [-1.5, 1.5]), axis=1), np.array([5, 5])))[0]
+    def opinions(classes):
+        x = rng.normal(size=len(classes)) + np.where(classes, 1.5, -1.5)
+        return np.outer(x, [-1, 1])[None].astype(np.float32)
 
-    assert shift(0.45) == 0
-    assert np.log(0.05 / 0.95) < shift(0.05) < -1
+    blend = likeliest_blend(opinions(y), y, np.ones(1), opinions(rng.random(50_000) < share))
+    # For unit Gaussians at -1.5 and 1.5, the log-odds are 3 x + logit(share).
+    assert 2 * blend.weights[0] == pytest.approx(3, abs=0.2)
+    assert np.diff(blend.bias)[0] == pytest.approx(scipy.special.logit(share), abs=0.2)
+
+
+@pytest.mark.parametrize("n_present", [2, 3])
+def test_the_svm_member_chooses_as_its_svm_does(n_present):
+    X, y, view = labelled_rows(n_present)
+    expected = LinearSVC(C=supervised.SVM_C).fit(X, y + 1).predict(X)
+    assert (supervised.fit_svm(X, y + 1, 4, 0).opinion(view).argmax(axis=1) == expected).mean() > 0.97
 
 
 def test_the_measures_of_calibration():

@@ -62,11 +62,11 @@ def test_a_fold_for_each_label_is_leave_one_out(kind, whole, open_engine, monkey
         assert np.array_equal(held_out.scores.winners()[0], y[numbers][distances.argmin(1)])
 
 
-def test_a_class_with_one_label_is_learned_from_but_not_tested(open_engine):
+def test_a_class_with_one_label_is_learned_from_and_counts_as_a_miss(open_engine):
     X, truth, y = blobs(per_class=4)
     y[np.flatnonzero(y == 2)[1:]] = -1
     held_out = held_out_for(LabelSpreading(), corpus_on(open_engine("local"), X, y))
-    assert sorted(held_out.y) == [0] * 4 + [1] * 4 and held_out.accuracy == 1
+    assert sorted(held_out.y) == [0] * 4 + [1] * 4 + [2] and held_out.accuracy == 8 / 9
     assert held_out_for(LabelSpreading(), corpus_on(open_engine("local"), X, hide(truth, 1))) is None
 
 
@@ -87,8 +87,8 @@ def test_a_gain_is_clear_when_the_sign_test_says_so(wins, losses):
 
 
 def test_compare_shows_the_graph_winning_on_rings(tmp_path, capsys):
-    angles, truth = np.random.default_rng(0).uniform(0, 2 * np.pi, 600), np.arange(600) % 2
-    X = np.column_stack([np.cos(angles), np.sin(angles)]) * (1 + truth[:, None])
+    angles, truth = np.random.default_rng(0).uniform(0, 2 * np.pi, 4000), np.arange(4000) % 2
+    X = np.column_stack([np.cos(angles), np.sin(angles)]) * (1 + 0.08 * truth[:, None])
     pq.write_table(as_table(X, hide(truth, 20)), tmp_path / "in.parquet")
     assert main(["compare", str(tmp_path / "in.parquet"), "--methods", "spreading"]) == 0
     heading, _, baseline, spreading, best, _ = capsys.readouterr().out.splitlines()

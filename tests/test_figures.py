@@ -11,12 +11,12 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support
 
 from sslspark import LabelSpreading
-from sslspark.methods.folds import HeldOut
+from sslspark.methods.held_out import HeldOut
+from sslspark.methods.representativeness import Comparison
 from sslspark.quality.bounds import count_kept
 from sslspark.quality.coverage import coverage_points
 from sslspark.quality.estimate import Estimate
 from sslspark.quality.suspects import find_suspects
-from sslspark.quality.validation import Trial
 from sslspark.scores import Scores
 from tests.runs import label, run
 from tests.support import as_table, blobs
@@ -120,9 +120,9 @@ def test_the_other_causes_of_having_no_estimate():
 
 @pytest.mark.parametrize("fair", [0, 8])
 def test_compare_ranks_unrepresentative_labels_without_an_interval(fair, monkeypatch, capsys):
-    folds = Trial.held_out
+    judged = Comparison.judged
     monkeypatch.setattr(
-        Trial, "held_out", lambda *both: replace(folds(*both), representative=np.arange(20) < fair, reason=REASON)
+        Comparison, "judged", lambda *args: replace(judged(*args), representative=np.arange(20) < fair, reason=REASON)
     )
     assert run("compare in.parquet --methods spreading") == 0
     printed = capsys.readouterr().out

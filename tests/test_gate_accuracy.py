@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 from sslspark.journal import Journal
-from sslspark.methods.folds import HeldOut
+from sslspark.methods.held_out import HeldOut
 from sslspark.quality.audit import Audit
 from sslspark.quality.gate import Gate
 from sslspark.scores import Scores

@@ -133,7 +133,7 @@ def test_sheets_carry_the_labels_from_round_to_round(engine, key, request):
     for done, sheet in enumerate(["first.csv", "second.csv"]):
         assert run(f"suggest in.parquet --budget 3 --output {sheet} {flags}" + " --labels first.csv" * done) == 0
         rows = read_sheet(sheet)
-        assert list(rows[0]) == [key, "label", "text", "note"]
+        assert list(rows[0]) == [key, "label", "text", "note", "picked"]
         assert [bool(row["label"]) for row in rows] == [False] * 3 + [True] * 3 * done
         assert {row["text"] for row in rows} == {"'=1+1"}
         save_sheet(sheet, [row | {"label": row["label"] or names[int(row[key].lstrip("'")) - 1]} for row in rows])

@@ -7,26 +7,13 @@ import numpy as np
 from sslspark.arrays import Matrix
 from sslspark.graph.search import nearest
 from sslspark.methods.fading import LEAST_TRUST, faded
-from sslspark.solvers.losses import softmax
 
-# A class's share may differ from its share of the labels by this much, as a logarithm, through noise alone.
-SHARE_NOISE = 0.35
-SHIFT_ROUNDS = 3
 FAMILIAR_SHARE = 0.95
 
 
-def share_shift(probabilities: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
-    """What to add to logits that were calibrated on the labels, where the corpus's class shares clearly differ.
-
-    These are the first rounds of the procedure of Saerens, Latinne and Decaestecker (2002). Run to its
-    end, or on small differences, it feeds on its own mistakes.
-    """
-    shift = np.zeros(len(label_counts))
-    for _ in range(SHIFT_ROUNDS):
-        shares = softmax(np.log(probabilities) + shift).mean(axis=0)
-        ratios = np.log(shares * label_counts.sum() / label_counts)
-        shift = ratios - np.clip(ratios, -SHARE_NOISE, SHARE_NOISE)
-    return shift
+def with_reserve(probabilities: np.ndarray, reserve: np.ndarray | None) -> np.ndarray:
+    """Each class has its `reserve` in every row, and the probabilities share out the rest."""
+    return probabilities if reserve is None else (probabilities * (1 - reserve.sum()) + reserve).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -38,9 +25,10 @@ class Familiarity:
     margin: float  # this much further, trust is down to a half
 
     @classmethod
-    def fit(cls, anchors: Matrix) -> "Familiarity":
-        distances = np.sqrt(nearest(anchors, anchors, 2)[0][:, -1])
-        distances = distances[distances > 1e-3 * distances.max()]  # copies do not show how far rows vary
+    def fit(cls, anchors: Matrix, distinct: np.ndarray) -> "Familiarity":
+        """Copies do not show how far rows vary, so only the `distinct` anchors set the reach."""
+        distances = np.sqrt(nearest(anchors[distinct], anchors[distinct], 2)[0][:, -1:]).ravel()
+        distances = distances[distances > 1e-3 * distances.max(initial=0)]
         if len(distances) == 0:
             return cls(anchors, 1.0, 1.0)
         typical, reach = np.quantile(distances, [0.5, FAMILIAR_SHARE])

@@ -1,12 +1,51 @@
 """Cross-validation on the given labels."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from sslspark.arrays import scramble
-from sslspark.intervals import exact_interval
-from sslspark.scores import Scores
+from sslspark.arrays import lottery, scramble
+from sslspark.corpus import Corpus, Rows
+from sslspark.methods.conflicts import fingerprints
+from sslspark.methods.random_rows import RandomRows, labelled_at_random
+from sslspark.methods.spacing import Spacing
+
+SURVEY_ROWS = 3_000
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows of a sample that cross-validation scores. Some unlabeled rows get a fold too, to compare with."""
+
+    n_folds: int
+    folds: np.ndarray  # of each row; n_folds for one that is never held out
+    tested: np.ndarray  # positions of labelled rows
+    surveyed: np.ndarray  # positions of unlabeled rows
+    distinct: np.ndarray  # which tested rows are no near-copy of an earlier one
+    spacing: Spacing | None
+    random: RandomRows
+    trained_share: float  # of the labels, in the fit without a fold
+
+    @classmethod
+    def of(cls, corpus: Corpus, rows: Rows, n_folds: int, most_tested: int) -> "Split":
+        """`rows` are a sample of the corpus. Of many labels only some are tested, and those in fewer folds."""
+        labelled, unlabeled = np.flatnonzero(rows.labelled), np.flatnonzero(~rows.labelled)
+        surveyed = unlabeled[:: len(unlabeled) // SURVEY_ROWS + 1]
+        rate = min(most_tested / corpus.n_labelled, 1)
+        chosen = np.flatnonzero(lottery(rows.numbers[labelled], corpus.seed) < rate)
+        spacing, groups = None, labelled
+        if corpus.graph is None and corpus.n_features:
+            spacing = Spacing.measure(rows.X[labelled], chosen, rows.X[surveyed])
+            groups = spacing.groups if spacing else fingerprints(rows.X[labelled])
+        held, firsts = np.isin(groups, groups[chosen]), np.unique(groups[chosen], return_index=True)[1]
+        n_folds = min(n_folds, max(2, math.ceil(n_folds * rate)), len(firsts))
+        folds = np.full(len(rows), n_folds)
+        folds[labelled[held]] = assign_folds(rows.y[labelled[held]], groups[held], n_folds, corpus.seed)
+        folds[surveyed] = np.arange(len(surveyed)) % n_folds
+        distinct, trained_share = np.isin(np.arange(len(chosen)), firsts), 1 - rate / n_folds
+        random = labelled_at_random(corpus)
+        return cls(n_folds, folds, labelled[chosen], surveyed, distinct, spacing, random, trained_share)
 
 
 def assign_folds(y: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
@@ -24,28 +63,3 @@ def fair_rows(y: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """The rows whose class has a label in another fold. No fit can get the others right."""
     classes = np.unique(np.column_stack([y, folds]), axis=0)[:, 0]
     return np.bincount(classes)[y] > 1
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Each labelled row's probabilities, from a fit that saw neither its label nor a near-copy's."""
-
-    numbers: np.ndarray
-    y: np.ndarray
-    scores: Scores
-    representative: np.ndarray  # which rows are a fair sample of the corpus; only they estimate anything about it
-    reason: str | None = None  # a clause that says why some or all of the rows are not
-
-    @property
-    def right(self) -> np.ndarray:
-        return self.scores.winners()[0] == self.y
-
-    @property
-    def accuracy(self) -> float:
-        """The estimate for the corpus, which is NaN if no row is representative."""
-        return float(self.right[self.representative].mean()) if self.representative.any() else np.nan
-
-    def interval(self, probability: float = 0.95) -> tuple[float, float]:
-        """For the accuracy on the corpus."""
-        low, high = exact_interval(self.right[self.representative].sum(), self.representative.sum(), probability)
-        return float(low), float(high)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from sslspark.methods.folds import HeldOut
+from sslspark.methods.held_out import HeldOut
 from sslspark.quality.estimate import Estimate, Gain
 
 TOO_FEW = "too few labels could be held out"

@@ -6,6 +6,8 @@ With k(i, j) the similarity of two rows and u(j) the doubt about row j, the chos
 
 large. This facility-location objective is submodular, so taking the best row each time comes within
 1 - 1/e of the optimum, and the first rows of a list are themselves a good list.
+
+Such rows say nothing about the accuracy on the corpus, so a quarter of a list is drawn at random.
 """
 
 import heapq
@@ -21,6 +23,8 @@ from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.graph.search import nearest
 from sslspark.methods import DEFAULT_METHOD, make_method
+from sslspark.methods.held_out import FEWEST_HELD_OUT
+from sslspark.methods.random_rows import labelled_at_random, next_at_random
 from sslspark.quality.pool import Pool
 from sslspark.scores import Scores
 
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
     from sslspark.methods.base import Method
 
 MOST_SUGGESTIONS = 5_000
+RANDOM_EVERY, ENOUGH_RANDOM = 4, 25
 POOL_ROWS, POOL_ROWS_PER_SUGGESTION = 8_000, 6
 # A row is compared with the rows of about this many of the neighbourhoods that the labels will have.
 NEIGHBOURHOODS = 4
@@ -40,7 +45,8 @@ def suggest(
     """The indices of the `budget` unlabeled rows most worth labelling, the best first.
 
     In y, -1, None or NaN marks an unlabeled row, and every row may be one. Once there are two classes,
-    `method` is fitted with `params`, such as `random_state`, to see where it is unsure.
+    `method` is fitted with `params`, such as `random_state`, to see where it is unsure. From 40 labels on,
+    a quarter of the rows are drawn at random; a later fit recognises those, and estimates its accuracy from them.
 
     >>> X = np.array([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]])
     >>> suggest(X, [0, -1, -1, -1, -1, -1], budget=1).tolist()
@@ -57,7 +63,7 @@ def suggest(
     check_consistent_length(X, codes)
     with LocalEngine() as engine:
         corpus = Corpus.from_arrays(engine, X, codes, classes)
-        rows = suggest_with(estimator, corpus, budget)
+        rows, _ = suggest_with(estimator, corpus, budget)
     corpus.journal.raise_warnings()
     return rows
 
@@ -69,13 +75,24 @@ def check_budget(budget: int) -> None:
         raise InputError(f"the budget is at most {MOST_SUGGESTIONS:,} rows at a time; label them, then ask again")
 
 
-def suggest_with(method: "Method", corpus: Corpus, budget: int) -> np.ndarray:
-    """`suggest_rows`, after fitting the method if the labels allow it."""
+def suggest_with(method: "Method", corpus: Corpus, budget: int) -> tuple[np.ndarray, np.ndarray]:
+    """`suggest_rows`, after fitting the method if the labels allow it, mixed with random rows; and which those are."""
     corpus = method.seeded(corpus)
-    rows = suggest_rows(corpus, budget, method.learn(corpus).scores if corpus.n_classes > 1 else None)
+    useful = suggest_rows(corpus, budget, method.learn(corpus).scores if corpus.n_classes > 1 else None)
+    random = next_at_random(corpus, _random_count(corpus, len(useful)))
+    useful = useful[~np.isin(useful, random)][: len(useful) - len(random)]
+    rows = np.insert(useful, np.arange(1, len(random) + 1) * len(useful) // max(len(random), 1), random)
     if len(rows) < budget:
         corpus.journal.warn(f"only {len(rows):,} unlabeled rows could be suggested, not {budget:,}")
-    return rows
+    return rows, np.isin(rows, random)
+
+
+def _random_count(corpus: Corpus, budget: int) -> int:
+    """None while the labels are too few for an estimate; then up to half a round, until there are enough."""
+    if (due := (corpus.n_labelled + budget) // RANDOM_EVERY) < FEWEST_HELD_OUT:
+        return 0
+    lacking = min(due, ENOUGH_RANDOM) - len(labelled_at_random(corpus).numbers)
+    return int(np.clip(lacking, budget // RANDOM_EVERY, budget // 2))
 
 
 def suggest_rows(corpus: Corpus, budget: int, scores: Blocks[Scores] | None = None) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sslspark.methods.folds import HeldOut
+from sslspark.methods.held_out import HeldOut
 from sslspark.scores import Scores
 
 # With fewer labels, hiding one removes most of what is known about its class, so a miss says little.

@@ -10,8 +10,9 @@ import numpy as np
 from sslspark.corpus import UNLABELED, Corpus, Rows, Sampler
 from sslspark.engine import LocalEngine
 from sslspark.journal import Journal
-from sslspark.methods.conflicts import fingerprints
-from sslspark.methods.folds import HeldOut, assign_folds, fair_rows
+from sslspark.methods.folds import SURVEY_ROWS, Split, fair_rows
+from sslspark.methods.held_out import HeldOut
+from sslspark.methods.representativeness import Comparison
 from sslspark.scores import Scores
 
 if TYPE_CHECKING:
@@ -25,38 +26,60 @@ SAMPLE_ROWS = 20_000
 class Trial:
     """A corpus and the folds of its labels, on which methods can be tried alike."""
 
-    def __init__(self, corpus: Corpus, numbers: np.ndarray | None, n_folds: int) -> None:
-        """If the corpus is a sample, `numbers` are its rows' places in the whole."""
-        self.corpus = corpus
-        self._places, self._y, groups = map(np.concatenate, zip(*corpus.blocks.map(_given).collect(), strict=True))
-        self._numbers = self._places if numbers is None else numbers[self._places]
-        self._folds = assign_folds(self._y, groups if corpus.graph is None else self._places, n_folds, corpus.seed)
-        # A class that lies within one fold cannot be tested, since hiding it would leave nothing to learn it from.
-        self._folds[~fair_rows(self._y, self._folds)] = -1
+    def __init__(self, corpus: Corpus, rows: Rows, places: np.ndarray, split: Split) -> None:
+        """The split is of some `rows`, which have these `places` in the corpus, itself perhaps a sample."""
+        self.corpus, self._rows, self._places, self._split = corpus, rows, places, split
+        # A class that lies within one fold stays in every fit, since hiding it would leave nothing to learn it from.
+        self._hidden = rows.labelled & (split.folds < split.n_folds)
+        self._hidden[rows.labelled] &= fair_rows(rows.y[rows.labelled], split.folds[rows.labelled])
 
     @property
     def n_tested(self) -> int:
-        return int((self._folds >= 0).sum())
+        return int(self._hidden[self._split.tested].sum())
 
     def held_out(self, method: "Method") -> HeldOut | None:
-        """Fit once for each fold, with its labels hidden. None if no class has two distinct labelled rows."""
-        tests = [np.flatnonzero(self._folds == fold) for fold in np.unique(self._folds[self._folds >= 0])]
-        if not tests:
-            return None
-        scores = Scores.stack([self._fit_without(method, test) for test in tests])
-        tested = np.concatenate(tests)
-        order = np.argsort(tested)
-        return HeldOut(self._numbers[tested[order]], self._y[tested[order]], scores[order], np.ones(len(order), bool))
+        """Fit once for each fold, with its labels hidden. None if no class has two distinct labelled rows.
 
-    def _fit_without(self, method: "Method", test: np.ndarray) -> Scores:
-        corpus, hidden = self.corpus, self._places[test]
+        A row that could not be hidden gets no label, and so is a miss, as a row of a class without labels would be.
+        """
+        split = self._split
+        if self.n_tested == 0:
+            return None
+        asked = np.union1d(split.tested[self._hidden[split.tested]], split.surveyed)
+        folds = [asked[split.folds[asked] == fold] for fold in range(split.n_folds)]
+        parts = [self._fit_without(method, fold, rows) for fold, rows in enumerate(folds) if len(rows)]
+        parts.append(Scores.of(np.zeros((1, self.corpus.n_classes), np.float32)))
+        sources = np.full(len(self._rows), -1)
+        sources[np.concatenate(folds)] = np.arange(len(asked))
+        held_out, surveyed = (Scores.stack(parts)[sources[rows]] for rows in (split.tested, split.surveyed))
+        comparison = Comparison(split, self._rows.y[split.tested], held_out, surveyed, self.corpus.n_classes)
+        return comparison.judged(self._rows.numbers[split.tested], held_out)
+
+    def baseline(self) -> HeldOut | None:
+        """The labels alone, tested as the default method tests them. None without features, or with too few labels."""
+        from sslspark.quality.baseline import LabelsAlone
+
+        if self.corpus.graph is not None:
+            return None
+        corpus = replace(self.corpus, journal=Journal())
+        with corpus.engine.scope():
+            LabelsAlone(n_folds=max(self._split.n_folds, 2), random_state=corpus.seed).learn(corpus)
+        if (held_out := corpus.journal.facts.get("held_out")) is None:
+            return None
+        known = np.isin(held_out.numbers, self._places)
+        numbers = self._rows.numbers[np.searchsorted(self._places, held_out.numbers[known])]
+        parts = {name: getattr(held_out, name)[known] for name in ("y", "scores", "representative")}
+        return replace(held_out, numbers=numbers, **parts)
+
+    def _fit_without(self, method: "Method", fold: int, asked: np.ndarray) -> Scores:
+        corpus, hidden = self.corpus, self._hidden & (self._split.folds == fold)
         corpus.journal.progress(f"testing {type(method).__name__} on held-out labels")
         with corpus.engine.scope():
-            blocks = corpus.blocks.map(_hide, hidden=hidden)
+            blocks = corpus.blocks.map(_hide, hidden=self._places[hidden])
             labels = blocks.map(lambda rows: rows.y).keep()
-            counts = corpus.label_counts - np.bincount(self._y[test], minlength=corpus.n_classes)
+            counts = corpus.label_counts - np.bincount(self._rows.y[hidden], minlength=corpus.n_classes)
             fit = method.learn(replace(corpus, blocks=blocks, labels=labels, label_counts=counts, journal=Journal()))
-            parts = fit.scores.map(_scores_of, blocks.indices(), starts=corpus.starts, numbers=hidden)
+            parts = fit.scores.map(_scores_of, blocks.indices(), starts=corpus.starts, numbers=self._places[asked])
             return Scores.stack([part for part in parts.collect() if len(part)])
 
 
@@ -64,16 +87,18 @@ class Trial:
 def open_trial(corpus: Corpus, n_folds: int = N_FOLDS, whole: bool = False) -> Iterator[Trial]:
     """On a sample on the driver; or where the corpus is, with `whole` or if it has its own graph or sequences."""
     corpus.require_labels()
-    if whole or corpus.graph is not None or corpus.steps is not None:
-        yield Trial(corpus, None, n_folds)
-        return
+    whole = whole or corpus.graph is not None or corpus.steps is not None
     numbers, y = corpus.given()
     one_of_each = numbers[np.unique(y, return_index=True)[1]]
-    sampler = corpus.sampler(SAMPLE_ROWS, SAMPLE_ROWS)
+    sampler = corpus.sampler(SURVEY_ROWS if whole else SAMPLE_ROWS, SAMPLE_ROWS)
     rows = Rows.stack(corpus.blocks.map(_sample, sampler=sampler, required=one_of_each).collect())
+    split = Split.of(corpus, rows, n_folds, SAMPLE_ROWS)
+    if whole:
+        yield Trial(corpus, rows, rows.numbers, split)
+        return
     with LocalEngine() as engine:
         sample = Corpus.from_arrays(engine, rows.X, rows.y, corpus.classes, corpus.seed)
-        yield Trial(replace(sample, journal=corpus.journal, views=corpus.views), rows.numbers, n_folds)
+        yield Trial(replace(sample, journal=corpus.journal, views=corpus.views), rows, np.arange(len(rows)), split)
 
 
 def names_rows(method: "Method") -> bool:
@@ -87,11 +112,6 @@ def held_out_for(method: "Method", corpus: Corpus) -> HeldOut | None:
         return corpus.journal.facts["held_out"]
     with open_trial(corpus, whole=names_rows(method)) as trial:
         return trial.held_out(method)
-
-
-def _given(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    labelled = rows[rows.labelled]
-    return labelled.numbers, labelled.y, fingerprints(labelled.X)
 
 
 def _sample(rows: Rows, sampler: Sampler, required: np.ndarray) -> Rows:

@@ -19,7 +19,7 @@ from sslspark.tables.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_le
 if TYPE_CHECKING:
     from sslspark.methods.base import Method
 
-OWN_COLUMNS = ("label", "note")
+OWN_COLUMNS = ("label", "note", "picked")
 
 
 class Worksheet(NamedTuple):
@@ -30,15 +30,17 @@ class Worksheet(NamedTuple):
 
 def make_worksheet(source: TableCorpus, method: "Method", budget: int, shown: Sequence[str] | None) -> Worksheet:
     shown = _shown_columns(source, shown)
-    suggested = suggest_with(method, source.corpus, budget).tolist()
+    suggested, at_random = suggest_with(method, source.corpus, budget)
+    picked = dict(zip(suggested.tolist(), np.where(at_random, "at random", "as useful").tolist(), strict=True))
     notes = _doubted_labels(method, source.corpus)
     # Carrying these forward lets one file hold the work of every round.
     earlier = dict(source.blocks.map(_listed, source=source.label_source).sum())
-    numbers = list(dict.fromkeys([*suggested, *notes, *earlier]))
+    numbers = list(dict.fromkeys([*picked, *notes, *earlier]))
     table = look_up(source.blocks, np.array(numbers, np.int64), shown)
     kind = source.classes.type if len(source.classes) else pa.string()
     table = table.add_column(1, "label", pa.array(map(earlier.get, numbers), kind))
     table = table.append_column("note", pa.array(map(notes.get, numbers), pa.string()))
+    table = table.append_column("picked", pa.array(map(picked.get, numbers), pa.string()))
     doubted = table[0][len(suggested) : len(suggested) + len(notes)].to_pylist()
     return Worksheet(table, len(suggested), list(zip(doubted, notes.values(), strict=True)))
 

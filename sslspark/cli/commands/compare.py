@@ -3,7 +3,9 @@
 import argparse
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sslspark.cli.arguments import add_engine_arguments
@@ -15,7 +17,7 @@ from sslspark.methods import METHODS, make_method
 
 if TYPE_CHECKING:
     from sslspark.methods.base import Method
-    from sslspark.methods.folds import HeldOut
+    from sslspark.methods.held_out import HeldOut
     from sslspark.quality.validation import Trial
 
 # One or two of each family, all of which scale.
@@ -41,7 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from sslspark.quality.baseline import LabelsAlone
     from sslspark.quality.validation import open_trial
     from sslspark.tables.corpus import read_corpus
 
@@ -52,8 +53,6 @@ def run(arguments: argparse.Namespace) -> None:
     journal = Journal()
     with open_input(arguments, journal) as opened:
         corpus = replace(read_corpus(opened.tables, opened.inputs, journal).corpus, seed=arguments.seed % 2**31)
-        if corpus.graph is None:
-            methods = {BASELINE: LabelsAlone(), **methods}
         with open_trial(corpus, arguments.folds, arguments.whole) as trial:
             if trial.n_tested == 0:
                 raise InputError("no label can be held out, since no class has two distinct labelled rows")
@@ -66,28 +65,34 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_table(trial: "Trial", methods: "dict[str, Method]") -> None:
+    import numpy as np
+
     from sslspark.quality.estimate import Gain
 
-    width = max(map(len, ["method", *methods]))
+    tests: dict[str, Callable[[], HeldOut | None]] = {BASELINE: trial.baseline}
+    tests |= {name: partial(trial.held_out, method) for name, method in methods.items()}
+    width = max(map(len, tests))
     row = f"  {{:{width}}} {{:>9}}  {{}}{{:>8}} {{:>8}}  {{}}".format
     results: dict[str, HeldOut] = {}
     first = None
-    for name, method in methods.items():
+    for name, test in tests.items():
         start = time.perf_counter()
         try:
-            held_out = trial.held_out(method)
+            held_out = test()
         except InputError as error:
             print(f"  {name:{width}} not run: {error}")
             continue
-        assert held_out is not None
+        if held_out is None:  # the baseline needs features, and enough labels to blend its members
+            continue
         seconds, is_first, first = time.perf_counter() - start, first is None, first or held_out
         # Every method is ranked on the same rows: those that stand for the corpus, or all if none does.
         estimates = bool(first.representative.any())
-        results[name] = held_out = replace(held_out, representative=first.representative | (not estimates))
+        ranked = np.isin(held_out.numbers, first.numbers[first.representative]) | (not estimates)
+        results[name] = held_out = replace(held_out, representative=ranked)
         if is_first:
             _print_scope(first)
             headings = ("accuracy", f"{'95% interval':17}") if estimates else ("agreement", "")
-            print(row("method", *headings, "macro-F1", "seconds", f"against {BASELINE}" * (BASELINE in methods)))
+            print(row("method", *headings, "macro-F1", "seconds", f"against {BASELINE}" * (BASELINE in results)))
         span = "{:.1%} to {:.1%}".format(*held_out.interval()).ljust(17) if estimates else ""
         gain = Gain.of(held_out, results[BASELINE]) if BASELINE in results and name != BASELINE else ""
         cells = f"{held_out.accuracy:.1%}", span, f"{_macro_f1(held_out):.1%}", f"{seconds:.1f}", gain

@@ -18,8 +18,8 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
     import pyarrow as pa
     from sklearn.datasets import load_digits
-    from sklearn.linear_model import LogisticRegression
 
+    from sslspark.quality.baseline import LabelsAlone
     from sslspark.workflows.frames import split_table
     from sslspark.workflows.labelling import Job, label_tables
 
@@ -34,9 +34,9 @@ def run(arguments: argparse.Namespace) -> None:
     with chosen_engine(arguments) as engine:
         labelled = label_tables(split_table(engine, table), Job(method), journal)
         predictions = pa.concat_tables(labelled.added.collect())["prediction"].to_numpy()
-    baseline = LogisticRegression(C=10, max_iter=1000).fit(X[~hidden], truth[~hidden]).predict(X)
+    baseline = LabelsAlone(random_state=arguments.seed).fit(X, np.where(hidden, -1, truth)).transduction_
 
     print_summary(f"{arguments.method} on the {engine.name} engine", labelled.summary, journal)
     print(f"accuracy on the {hidden.sum():,} digits whose labels were hidden")
     print(f"  {(predictions == truth)[hidden].mean():6.1%}  sslspark")
-    print(f"  {(baseline == truth)[hidden].mean():6.1%}  logistic regression on the labelled rows alone")
+    print(f"  {(baseline == truth)[hidden].mean():6.1%}  a model of the labelled rows alone")

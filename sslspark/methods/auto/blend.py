@@ -1,51 +1,71 @@
 """How much each member counts: the weights under which the held-out labels are likeliest.
 
 Their sum is free, and acts as an inverse temperature, so the same fit calibrates the blend.
+Opinions are arrays of (members, rows, classes).
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from sslspark.scores import Scores
+from sslspark.methods.calibration import with_reserve
 from sslspark.solvers.losses import softmax
 
 # A few labels give noisy weights. These penalties hold their proportions near the prior, and their
 # sum near a moderate value; beside the likelihood of many labels they vanish.
 PULL_TO_PRIOR = 0.5
 PULL_TO_MODERATE, MODERATE = 0.1, 2.0
+# Where the shares are fitted too: a firmer pull, the spread of the prior on each class's intercept,
+# and a share that is added to each class's, without which a weak model would gain by making one vanish.
+FIRM_PULL, BIAS_SPREAD, LEAST_SHARE = 3.0, 3.0, 1e-3
 
 
-def blended(weights: np.ndarray, opinions: np.ndarray) -> np.ndarray:
-    """The probabilities from `opinions`, which are (members, rows, classes)."""
-    return softmax(np.tensordot(weights.astype(np.float32), opinions, 1))
+class Blend(NamedTuple):
+    weights: np.ndarray
+    bias: np.ndarray
+    reserve: np.ndarray | None = None  # see `with_reserve`
+
+    def probabilities(self, opinions: np.ndarray) -> np.ndarray:
+        logits = np.tensordot(self.weights.astype(np.float32), opinions, 1) + self.bias.astype(np.float32)
+        return with_reserve(softmax(logits), self.reserve)
 
 
-def cross_validate(
-    opinions: np.ndarray, y: np.ndarray, folds: np.ndarray, fair: np.ndarray, prior: np.ndarray
-) -> Scores:
-    """Each fold's probabilities under a blend that was chosen on the other folds."""
-    probabilities = np.empty(opinions.shape[1:], np.float32)
-    for fold in np.unique(folds):
-        weights = likeliest_weights(opinions, y, fair & (folds != fold), prior)
-        probabilities[folds == fold] = blended(weights, opinions[:, folds == fold])
-    return Scores.of(probabilities).normalised()
+def likeliest_blend(opinions: np.ndarray, y: np.ndarray, prior: np.ndarray, corpus: np.ndarray | None = None) -> Blend:
+    """From held-out opinions. With those on some unlabeled rows of the `corpus`, it fits the class shares too.
 
+    The labelled rows are then taken as drawn class by class, so what is fitted is p(x | y), which is proportional to
+    p(y | x) / p(y), where p(y) is the mean of p(y | x) over the corpus. That is the likelihood of a choice-based
+    sample. The many unlabeled rows show how often a score comes by chance, which a few labels of a common class cannot.
+    """
+    (n_members, _, n_classes), prior = opinions.shape, prior / prior.sum()
+    rows, counts = np.arange(len(y)), np.bincount(y, minlength=n_classes)
+    pull = PULL_TO_PRIOR if corpus is None else FIRM_PULL
 
-def likeliest_weights(opinions: np.ndarray, y: np.ndarray, fair: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """From held-out opinions, of which only the `fair` rows count."""
-    opinions, y, prior = opinions.compress(fair, axis=1), y[fair], prior / prior.sum()
-    rows = np.arange(len(y))
+    def unpacked(values: np.ndarray) -> Blend:
+        return Blend(values[:n_members], np.zeros(n_classes) if corpus is None else values[n_members:])
 
-    def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        errors = blended(weights, opinions)
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, bias, _ = blend = unpacked(values)
+        errors = blend.probabilities(opinions)
         loss = -np.log(errors[rows, y], dtype=np.float64).sum()
         errors[rows, y] -= 1
         tilt, excess = weights - weights.sum() * prior, weights.sum() - MODERATE
-        loss += PULL_TO_PRIOR * tilt @ tilt + PULL_TO_MODERATE * excess**2
-        slope = np.tensordot(opinions, errors, 2) + 2 * PULL_TO_PRIOR * (tilt - tilt @ prior)
-        return loss, slope + 2 * PULL_TO_MODERATE * excess
+        loss += pull * tilt @ tilt + PULL_TO_MODERATE * excess**2
+        slope = np.tensordot(opinions, errors, 2) + 2 * pull * (tilt - tilt @ prior) + 2 * PULL_TO_MODERATE * excess
+        if corpus is None:
+            return loss, slope
+        probabilities = blend.probabilities(corpus)
+        shares = probabilities.mean(axis=0, dtype=np.float64) + LEAST_SHARE
+        gains = (counts / shares / len(probabilities)).astype(np.float32)
+        changes = probabilities * (gains - (probabilities @ gains)[:, None])
+        loss += counts @ np.log(shares) + bias @ bias / (2 * BIAS_SPREAD**2)
+        bias_slope = errors.sum(axis=0) + changes.sum(axis=0) + bias / BIAS_SPREAD**2
+        return loss, np.concatenate([slope + np.tensordot(corpus, changes, 2), bias_slope])
 
-    bounds = [(0, None)] * len(prior)
-    weights = minimize(cost, MODERATE * prior, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
+    start = np.append(MODERATE * prior, np.zeros(0 if corpus is None else n_classes))
+    bounds = [(0, None)] * n_members + [(None, None)] * (len(start) - n_members)
+    tol = 1e-5 if corpus is None else 1e-7  # the shares add a large constant to the cost
+    blend = unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=tol).x)
     # Members that are no better than chance would otherwise leave nothing to label with.
-    return (weights if weights.sum() > 0.01 else 0.01 * prior).astype(np.float32)
+    return blend if blend.weights.sum() > 0.01 else blend._replace(weights=0.01 * prior)

@@ -1,16 +1,18 @@
 """Which members there are, and how they are fitted to a sample: once without each fold, and once with all labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, row_sums, squared_norms
-from sslspark.corpus import UNLABELED
 from sslspark.methods.auto.members import Member, graph_opinion
 from sslspark.methods.auto.mixtures import Gaussians, Multinomials
-from sslspark.methods.auto.supervised import fit_forest, fit_kernel, fit_logistic
+from sslspark.methods.auto.sample import Sample
+from sslspark.methods.auto.supervised import fit_forest, fit_kernel, fit_logistic, fit_svm
 from sslspark.methods.auto.views import TABLE_COLUMNS, View
+from sslspark.methods.folds import SURVEY_ROWS
 from sslspark.scores import Scores
 from sslspark.solvers.losses import softmax
 
@@ -19,6 +21,7 @@ GRAPH = "graph"
 # The graph's depends on the corpus: see `_graph_prior`.
 PRIOR = {
     "logistic": 0.5,
+    "linear SVM": 0.5,
     "kernel": 0.5,
     "forest": 2.0,
     "adapted kernel": 1.0,
@@ -26,78 +29,90 @@ PRIOR = {
     "self-taught mixture": 1.0,
     "naive Bayes": 2.0,
 }
-SUPERVISED = ("logistic", "kernel", "forest")
+SUPERVISED = ("logistic", "linear SVM", "kernel", "forest")
+# From about here, logistic regression on sparse features needs more steps than it gets.
+SVM_LABELS = 2_000
 # With more classes than this, trees are slow to grow and have too few votes to share out.
 FOREST_CLASSES = 50
-# Opinions on this many rows of the sample fix each member's scale and the class shares.
-SURVEY_ROWS = 3_000
 
 
 @dataclass(frozen=True)
 class Hearing:
     """The members fitted with all the labels, and their scaled opinions as (members, rows, classes)."""
 
-    names: list[str]  # the graph is first
-    members: list[Member]  # all but the graph
+    names: list[str]
+    members: dict[str, Member]  # all but the graph
     prior: np.ndarray
     spreads: np.ndarray  # what each member's opinions were divided by
-    held_out: np.ndarray  # on the labelled rows, each from the fit without its fold
-    surveyed: np.ndarray  # on some unlabeled rows
+    held_out: np.ndarray  # on the split's tested rows, each from the fit without its fold
+    cross_fitted: np.ndarray  # the same on its surveyed rows
+    surveyed: np.ndarray  # on those rows, from the fit with all the labels
+
+    def only(self, names: Sequence[str]) -> "Hearing":
+        kept = np.isin(self.names, names)
+        arrays = (self.prior, self.spreads, self.held_out, self.cross_fitted, self.surveyed)
+        members = {name: member for name, member in self.members.items() if name in names}
+        return Hearing([name for name in self.names if name in names], members, *(array[kept] for array in arrays))
 
 
-def hear(
-    view: View | None, y: np.ndarray, folds: np.ndarray, graphs: list[Scores], n_classes: int, seed: int
-) -> Hearing:
-    """`folds` has each labelled row's fold; `graphs` has the graph's scores without each fold, then with all."""
-    labelled, unlabeled = np.flatnonzero(y != UNLABELED), np.flatnonzero(y == UNLABELED)
-    committee = Committee(view, n_classes, seed) if view else None
+def hear(committee: "Committee | None", sample: Sample, graphs: list[Scores] | None, n_classes: int) -> Hearing:
+    """`graphs` has the graph's scores without each fold, and last with all. None leaves the supervised alone."""
+    y, split = sample.rows.y, sample.split
 
-    def consult(graph: Scores, taught: np.ndarray, asked: np.ndarray) -> tuple[dict[str, Member], np.ndarray]:
-        opinion = graph_opinion(graph, n_classes)
-        members = committee.fit(opinion, taught, y[taught]) if committee else {}
-        others = [member.opinion(view.at(asked)) for member in members.values()] if view else []
-        return members, np.stack([_centred(part) for part in (opinion[asked], *others)])
+    def consult(fold: int, taught: np.ndarray, asked: np.ndarray) -> tuple[dict[str, Member], np.ndarray]:
+        graph, rows = None if graphs is None else graph_opinion(graphs[fold], n_classes), np.flatnonzero(taught)
+        members = committee.fit(graph, rows, y[rows]) if committee else {}
+        opinions = [] if graph is None else [graph[asked]]
+        opinions += [member.opinion(committee.view.at(asked)) for member in members.values()] if committee else []
+        return members, np.stack([_centred(opinion) for opinion in opinions])
 
-    asked = np.concatenate([unlabeled[:: len(unlabeled) // SURVEY_ROWS + 1], labelled])[:SURVEY_ROWS]
-    members, surveyed = consult(graphs[-1], labelled, asked)
+    asked = np.concatenate([split.surveyed, split.tested])
+    members, surveyed = consult(-1, sample.rows.labelled, asked[:SURVEY_ROWS])
     spreads = np.array([_spread(opinion) for opinion in surveyed], np.float32)[:, None, None]
-    held_out = np.zeros((len(spreads), len(labelled), n_classes), np.float32)
-    for fold in np.unique(folds) if np.ptp(folds) else ():
-        held_out[:, folds == fold] = consult(graphs[fold], labelled[folds != fold], labelled[folds == fold])[1]
-    surveyed = surveyed[:, y[asked] == UNLABELED]
-    prior = np.array([_graph_prior(surveyed[0]), *(PRIOR[name] for name in members)])
-    return Hearing(
-        [GRAPH, *members], list(members.values()), prior, spreads.ravel(), held_out / spreads, surveyed / spreads
-    )
+    opinions, folds = np.zeros((len(spreads), len(asked), n_classes), np.float32), split.folds[asked]
+    for fold in range(split.n_folds) if split.n_folds > 1 else ():
+        taught = sample.rows.labelled & (split.folds != fold)
+        opinions[:, folds == fold] = consult(fold, taught, asked[folds == fold])[1] / spreads
+    cross_fitted, held_out = np.split(opinions, [len(split.surveyed)], axis=1)
+    surveyed = surveyed[:, : len(split.surveyed)]
+    priors = ({} if graphs is None else {GRAPH: _graph_prior(surveyed[0])}) | {name: PRIOR[name] for name in members}
+    prior = np.array(list(priors.values()))
+    return Hearing(list(priors), members, prior, spreads.ravel(), held_out, cross_fitted, surveyed / spreads)
 
 
 class Committee:
     """Fits the members that suit a sample's features, sharing what does not depend on the labels."""
 
-    def __init__(self, view: View, n_classes: int, seed: int) -> None:
-        self.view, self.n_classes, self.seed = view, n_classes, seed
+    def __init__(self, view: View, anchors: np.ndarray, n_classes: int, seed: int) -> None:
+        self.view, self.anchors, self.n_classes, self.seed = view, anchors, n_classes, seed
         points, features = view
+        self.many_texts = sp.issparse(features) and anchors.sum() >= SVM_LABELS
         self.rate = _rate(_variance(points))
         self.coarse = None if sp.issparse(points) else Gaussians(points, on_points=True)
         self.fine = self.coarse if sp.issparse(features) else Gaussians(features, on_points=False)
         counts = sp.issparse(features) and features.data.min(initial=0) >= 0
         self.terms = Multinomials(features, on_points=False) if counts else None
 
-    def fit(self, graph: np.ndarray, rows: np.ndarray, y: np.ndarray) -> dict[str, Member]:
+    def fit(self, graph: np.ndarray | None, rows: np.ndarray, y: np.ndarray) -> dict[str, Member]:
         """From the graph's opinion of the sample, and the labels y of its `rows`."""
-        (points, features), n_classes = self.view.at(rows), self.n_classes
-        members: dict[str, Member] = {
-            "logistic": fit_logistic(features, y, n_classes),
-            "kernel": fit_kernel(points, y, n_classes, on_points=True, rate=self.rate),
-        }
+        few, n_classes = self.anchors[rows], self.n_classes
+        points, features = self.view.at(rows[few])
+        members: dict[str, Member] = {}
+        if self.many_texts:
+            members["linear SVM"] = fit_svm(self.view.features[rows], y, n_classes, self.seed)
+        else:
+            members["logistic"] = fit_logistic(self.view.features[rows], y, n_classes)
+        members["kernel"] = fit_kernel(points, y[few], n_classes, on_points=True, rate=self.rate)
         if not sp.issparse(features) and features.shape[1] <= TABLE_COLUMNS and n_classes <= FOREST_CLASSES:
-            members["forest"] = fit_forest(features, y, n_classes, self.seed)
+            members["forest"] = fit_forest(features, y[few], n_classes, self.seed)
+        if graph is None:
+            return members
         own = members["kernel"].opinion(self.view)
         joint = _standardised(graph) + _standardised(own)
         if self.coarse:
             metric, variance = self.coarse.whitener(_winners(joint))
             members["adapted kernel"] = fit_kernel(
-                points, y, n_classes, on_points=True, rate=_rate(variance), metric=metric
+                points, y[few], n_classes, on_points=True, rate=_rate(variance), metric=metric
             )
             members["graph-taught mixture"] = self.coarse.fit(_winners(graph + 1e-3 * own), rows, y, 5, steps=1)
         if self.fine:

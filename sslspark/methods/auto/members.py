@@ -9,7 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from sslspark.arrays import Matrix, squared_norms, to_dense
+from sslspark.arrays import Matrix, spans, squared_norms, to_dense
+from sslspark.graph.search import DISTANCES_AT_ONCE
 from sslspark.methods.auto.views import View
 from sslspark.scores import Scores
 from sslspark.solvers.losses import softmax
@@ -51,7 +52,9 @@ class Kernel:
 
     def opinion(self, view: View) -> np.ndarray:
         X = view.points if self.on_points else view.features
-        return bumps(X if self.metric is None else X @ self.metric, self.anchors, self.rate) @ self.weights + self.bias
+        X = X if self.metric is None else X @ self.metric
+        parts = list(spans(X.shape[0], DISTANCES_AT_ONCE // self.anchors.shape[0])) or [slice(0)]
+        return np.concatenate([bumps(X[span], self.anchors, self.rate) @ self.weights for span in parts]) + self.bias
 
 
 def bumps(X: Matrix, anchors: Matrix, rate: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from sslspark.arrays import Matrix, spans
 from sslspark.corpus import Rows
 from sslspark.methods.auto.members import Member, graph_opinion
 from sslspark.methods.auto.views import Viewer
-from sslspark.methods.calibration import Familiarity
+from sslspark.methods.calibration import Familiarity, with_reserve
 from sslspark.methods.fit import Model
 from sslspark.scores import Scores
 from sslspark.solvers.losses import softmax
@@ -29,6 +29,7 @@ class Blended:
     viewer: Viewer | None
     familiarity: Familiarity | None
     landmarks: Model | None = None  # they stand in for the graph on unseen rows
+    reserve: np.ndarray | None = None
 
     def scores(self, X: Matrix) -> Scores:
         assert self.landmarks is not None
@@ -45,10 +46,10 @@ class Blended:
     def _chunk(self, X: Matrix, graph: Scores) -> Scores:
         logits = self.graph_weight * graph_opinion(graph, len(self.bias)) + self.bias
         if self.viewer is None or self.familiarity is None:
-            return Scores.of(softmax(logits) * graph.has_evidence[:, None])
+            return Scores.of(with_reserve(softmax(logits), self.reserve) * graph.has_evidence[:, None])
         view, placed = self.viewer.view(X)
         for member, weight in zip(self.members, self.weights, strict=True):
             logits += (weight * placed)[:, None] * member.opinion(view)
-        probabilities = self.familiarity.temper(softmax(logits), view.points)
+        probabilities = self.familiarity.temper(with_reserve(softmax(logits), self.reserve), view.points)
         informed = graph.has_evidence | (placed & bool(self.members))
         return Scores.of(probabilities * informed[:, None])

@@ -7,13 +7,14 @@ import scipy.sparse as sp
 
 from sslspark.corpus import Corpus, Rows
 from sslspark.graph.space import NARROW
-from sslspark.methods.conflicts import fingerprints
-from sslspark.methods.folds import assign_folds
+from sslspark.methods.folds import Split
 
 # Each fold costs one more propagation, so above this many rows times classes there are fewer.
 FOLDS, FEWER_FOLDS, LARGE = 5, 3, 1 << 22
-# The kernel members' cost grows as the cube of this.
-MOST_LABELLED = 5_000
+# The cost of the kernel members grows as the cube of their labels, and a forest's size with them.
+MOST_ANCHORS = 5_000
+# The linear members learn from all the labels, as far as the driver's memory allows.
+MOST_LABELLED, MOST_LABELLED_VALUES, MOST_LABELLED_SCORES = 100_000, 1 << 25, 1 << 22
 # Most terms are rare, so it takes more rows to learn about them.
 DENSE_ROWS, SPARSE_ROWS = 10_000, 40_000
 MOST_SCORES = 1 << 21
@@ -22,22 +23,26 @@ MOST_SCORES = 1 << 21
 @dataclass(frozen=True)
 class Sample:
     rows: Rows
-    folds: np.ndarray  # of the labelled ones among `rows`
+    split: Split
+    anchors: np.ndarray  # which of the rows the costly members learn from
     given: tuple[np.ndarray, np.ndarray, np.ndarray]  # the number, label and fold of each labelled row of the corpus
 
     @classmethod
-    def draw(cls, corpus: Corpus) -> "Sample":
-        by_features = corpus.n_features > 0 and corpus.graph is None
-        parts = corpus.blocks.map(_describe_labelled, by_features=by_features).collect()
-        numbers, y, groups, sparse = map(np.concatenate, zip(*parts, strict=True))
-        n_folds = FOLDS if corpus.n_rows * corpus.n_classes <= LARGE else FEWER_FOLDS
-        folds = assign_folds(y, groups, n_folds if corpus.label_counts.max() > 1 else 1, corpus.seed)
+    def draw(cls, corpus: Corpus, n_folds: int | None = None) -> "Sample":
+        parts = corpus.blocks.map(_describe_labelled).collect()
+        numbers, y, sparse, n_values = map(np.concatenate, zip(*parts, strict=True))
         size = SPARSE_ROWS if sparse.any() and corpus.n_features > NARROW else DENSE_ROWS
-        rows = corpus.sample(min(size, MOST_SCORES // corpus.n_classes), MOST_LABELLED)
-        return cls(rows, folds[np.searchsorted(numbers, rows.numbers[rows.labelled])], (numbers, y, folds))
+        room = min(MOST_LABELLED_VALUES * len(y) // max(n_values.sum(), 1), MOST_LABELLED_SCORES // corpus.n_classes)
+        rows = corpus.sample(min(size, MOST_SCORES // corpus.n_classes), np.clip(room, MOST_ANCHORS, MOST_LABELLED))
+        n_folds = n_folds or (FOLDS if corpus.n_rows * corpus.n_classes <= LARGE else FEWER_FOLDS)
+        split = Split.of(corpus, rows, n_folds if corpus.label_counts.max() > 1 else 1, MOST_ANCHORS)
+        folds = np.full(len(y), split.n_folds)
+        folds[np.searchsorted(numbers, rows.numbers[rows.labelled])] = split.folds[rows.labelled]
+        anchors = np.isin(np.arange(len(rows)), corpus.sampler(0, MOST_ANCHORS).picks(rows))
+        return cls(rows, split, anchors, (numbers, y, folds))
 
 
-def _describe_labelled(rows: Rows, by_features: bool) -> tuple:
-    """The labelled rows' numbers, labels and groups of duplicates, and whether the features are sparse."""
+def _describe_labelled(rows: Rows) -> tuple:
+    """The labelled rows' numbers and labels, whether the features are sparse, and how many values they store."""
     given = rows[rows.labelled]
-    return given.numbers, given.y, fingerprints(given.X) if by_features else given.numbers, [sp.issparse(rows.X)]
+    return given.numbers, given.y, [sp.issparse(rows.X)], [given.X.size]

@@ -8,11 +8,13 @@ import scipy.sparse as sp
 
 from sslspark.arrays import Matrix
 from sslspark.methods.auto.members import Forest, Kernel, Linear, bumps
-from sslspark.solvers.losses import cross_entropy
+from sslspark.solvers.losses import cross_entropy, per_class
 from sslspark.solvers.objective import Objective, Term
 
 LOGISTIC_C = 30.0
 LOGISTIC_STEPS, LOGISTIC_TOL = 40, 1e-4
+# The sharpness turns margins into logits.
+SVM_C, SVM_TOL, SVM_SHARPNESS = 0.5, 0.1, 3.0
 KERNEL_RIDGE = 0.05
 TREES = 32
 # The logit of a class that a fit has no label of.
@@ -27,6 +29,20 @@ def fit_logistic(features: Matrix, y: np.ndarray, n_classes: int) -> Linear:
     objective = Objective((labels,), np.zeros(len(used)), np.ones((len(used) + 1, 1)))
     fitted = objective.descend(np.zeros((len(used) + 1, len(present))), LOGISTIC_TOL, LOGISTIC_STEPS).weights
     weights[np.ix_(used, present)], bias[present] = fitted[:-1], fitted[-1]
+    return Linear(False, weights, bias)
+
+
+def fit_svm(features: Matrix, y: np.ndarray, n_classes: int, seed: int) -> Linear:
+    """One linear SVM for each class. On many labelled texts it is both faster and more accurate than `fit_logistic`."""
+    from sklearn.svm import LinearSVC  # slow to import
+
+    if np.ptp(y) == 0:
+        return fit_logistic(features, y, n_classes)
+    with warnings.catch_warnings(action="ignore"):  # the last digits of its convergence change no label
+        svm = LinearSVC(C=SVM_C, dual=True, tol=SVM_TOL, random_state=seed).fit(features, y)
+    weights, bias = np.zeros((features.shape[1], n_classes), np.float32), np.full(n_classes, ABSENT, np.float32)
+    weights[:, svm.classes_] = SVM_SHARPNESS * per_class(svm.coef_.T)
+    bias[svm.classes_] = SVM_SHARPNESS * per_class(svm.intercept_[None])
     return Linear(False, weights, bias)
 
 

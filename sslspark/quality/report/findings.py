@@ -60,13 +60,11 @@ class Findings:
 
 def with_folds(assessment: Assessment, method: "Method", corpus: Corpus) -> Assessment:
     """For a method that left none of its own."""
-    from sslspark.quality.baseline import LabelsAlone
-
     if assessment.held_out:
         return assessment
     try:
         with open_trial(corpus, whole=names_rows(method)) as trial:
-            baseline = trial.held_out(LabelsAlone()) if corpus.graph is None else None
+            baseline = trial.baseline()
             sampled = trial.corpus.n_rows if trial.corpus.n_rows < corpus.n_rows else None
             held_out = trial.held_out(method)
             return replace(assessment, held_out=held_out, baseline=baseline, sampled=sampled, untested=TOO_FEW)
