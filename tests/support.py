@@ -62,6 +62,13 @@ def as_table(X, y, **columns):
     return pa.table({"id": np.arange(len(y)), "features": list(X), "label": pa.array(y, mask=y < 0), **columns})
 
 
+def as_result(table, prefix=""):
+    """With the columns that labelling adds."""
+    for name, value in {"prediction": "a", "confidence": 1.0, "label_source": "given"}.items():
+        table = table.append_column(prefix + name, pa.repeat(value, len(table)))
+    return table
+
+
 def brute_force_graph(X, k):
     """Self-tuning weights on exact neighbours, written out from the documented formula."""
     distances = cdist(X, X, "sqeuclidean")

@@ -78,7 +78,7 @@ def test_long_work_reports_its_progress(monkeypatch, caplog):
 def test_csv_values_come_back_as_they_were_written():
     save(csv_rows())
     assert run("label in.csv --output out.csv --feature-cols a,b") == 0
-    assert [row[:5] for row in load("out.csv")] == csv_rows()
+    assert [row[:5] for row in load("out.csv")] == [[cell.replace("=", "'=") for cell in row] for row in csv_rows()]
     assert [row[5] for row in load("out.csv")[1:]] == NAMES[TRUTH].tolist()
 
 

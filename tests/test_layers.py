@@ -6,7 +6,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "sslspark"
 # Each may import only those before it. Imports for annotations do not count.
 LAYERS = [
-    *("errors", "arrays", "intervals", "params", "journal", "engine", "corpus", "scores", "shares"),
+    *("errors", "access", "arrays", "intervals", "params", "journal", "engine", "corpus", "scores", "shares"),
     *("solvers", "graph", "methods", "theory", "tables", "saving", "stages", "quality", "workflows", "spark", "cli"),
     "__main__",
 ]

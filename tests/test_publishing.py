@@ -88,7 +88,7 @@ def test_nothing_is_swept_where_there_are_no_locks(monkeypatch):
 
 def test_a_file_replaces_a_folder_of_parts():
     Path("out.csv").mkdir()
-    Path("out.csv/part-00000.csv").touch()
+    Path("out.csv/part-00000.csv").write_text("prediction,confidence,label_source\n")
     write_batches([pa.table({"x": [1]})], Path("out.csv"), True)
     assert (os.listdir(), Path("out.csv").read_text()) == (["out.csv"], "x\n1\n")
 

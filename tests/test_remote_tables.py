@@ -15,10 +15,10 @@ from sslspark import InputError
 from sslspark.cli import main
 from sslspark.tables.files import read_table, write_batches
 from sslspark.tables.storage import locate
-from tests.support import CONNECT, SPARK
+from tests.support import CONNECT, SPARK, as_result
 
 EITHER = pytest.mark.parametrize("kind", [SPARK, CONNECT])
-TABLE = pa.table({"id": ["007", "008"], "a.b": ['two\r\n\r\nlines, "quoted"', "=1"], "label": ["NA", None]})
+TABLE = as_result(pa.table({"id": ["007", "008"], "a.b": ['two\r\n\r\nlines, "quoted"', "=1"], "label": ["NA", None]}))
 
 
 def rows(location):
@@ -43,7 +43,9 @@ def test_a_url_is_read_like_a_path(open_engine, kind, tmp_path):
     engine, text, parquet = open_engine(kind), tmp_path / "my text", tmp_path / "parquet"
     write_batches([TABLE], text / "zip=007" / "a.csv", False)
     (text / "zip=010").mkdir()
-    (text / "zip=010/b.csv.gz").write_bytes(gzip.compress(b"Title;;\n\nid;a.b;label\n009;x, y;None\n \n"))
+    (text / "zip=010/b.csv.gz").write_bytes(
+        gzip.compress(b"Title;;;;;\n\nid;a.b;label;prediction;confidence;label_source\n009;x, y;None;;;\n \n")
+    )
     write_batches([TABLE], parquet / "zip=007" / "year=2020" / "a.parquet", False)
     np.savez(tmp_path / "t.npz", X=np.eye(2), y=["a", "b"])
     for path in [text, parquet] if kind == "connect" else [text, tmp_path / "t.npz"]:
@@ -86,7 +88,11 @@ def test_a_file_system_without_an_exchange_is_recovered(spark, open_engine, tmp_
     (live := tmp_path / f".out.sslspark_{int(time.time())}_0000000c_new").mkdir()
     with pytest.raises(InputError, match="already exists"):
         output.check_output(False)
+    (tmp_path / "out").chmod(0o750)
+    for part in (tmp_path / "out").glob("part-*"):
+        part.chmod(0o640)
     output.write(engine.scatter([TABLE[:1]]), True)
+    assert {path.stat().st_mode & 0o777 for path in [tmp_path / "out", *tmp_path.glob("out/part-*")]} == {0o750, 0o640}
     assert sorted(os.listdir(tmp_path)) == [live.name, "out"]
     assert read_table(tmp_path / "out").to_pylist() == TABLE[:1].to_pylist()
 
@@ -112,6 +118,56 @@ def test_a_table_keeps_its_types_and_outlives_a_failed_write(open_engine, kind, 
         assert written.schema == frame.schema
         assert sorted(written.collect(), key=str) == sorted(frame.collect(), key=str)
     assert sorted(table.name for table in schema.catalog.listTables("kept")) == ["given", "out"]
+
+
+@EITHER
+def test_a_replaced_table_keeps_its_definition_and_another_jobs_is_spared(open_engine, kind, schema):
+    def definition():
+        table, columns = schema.catalog.getTable("kept.out"), schema.catalog.listColumns("kept.out")
+        properties = dict(schema.sql("show tblproperties kept.out").collect())
+        return (
+            table.description,
+            properties,
+            [(column.name, column.description) for column in columns if column.isPartition],
+        )
+
+    def identity():
+        return [row[1] for row in schema.sql("describe extended kept.out").collect() if row[0] == "Created Time"]
+
+    schema.sql("create table kept.theirs using parquet as select 1 as prediction").collect()
+    schema.sql(
+        "create table kept.out (day int comment 'of the run',"
+        " prediction string, confidence double, label_source string)"
+        " using orc partitioned by (day) comment 'Ann\\'s labels' tblproperties ('team' = 'support')"
+    ).collect()
+    schema.sql("insert into kept.out values ('b', 0.5, 'inferred', 1)").collect()
+    engine, before = open_engine(kind), (definition(), identity())
+    output, new = locate(engine, "table:kept.out"), as_result(pa.table({"day": pa.array([2], pa.int32())}))
+    with pytest.raises(InputError, match="not replaced"):
+        locate(engine, "table:kept.theirs").write(engine.scatter([new]), True)
+    output.write(engine.scatter([new]), True)
+    assert (definition(), identity()) == before  # it is the same table, which is what grants belong to
+    assert [row.asDict() for row in schema.table("kept.out").collect()] == new.to_pylist()
+    output.write(engine.scatter([new := new.append_column("probability_a b", [[1.0]])]), True)
+    assert definition() == before[0] == ("Ann's labels", {"team": "support"}, [("day", "of the run")])
+    assert [row.asDict() for row in schema.table("kept.out").collect()] == new.to_pylist()
+    assert sorted(table.name for table in schema.catalog.listTables("kept")) == ["out", "theirs"]
+
+
+@pytest.mark.parametrize("kind", [SPARK])
+def test_a_table_that_a_dead_run_had_emptied_gets_its_rows_back(open_engine, kind, schema, monkeypatch):
+    def die(*_):
+        raise KeyboardInterrupt
+
+    output = locate(engine := open_engine(kind), "table:kept.out")
+    output.write(engine.scatter([TABLE]), False)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(schema.range(1).write), "insertInto", die)
+        output.write(engine.scatter([TABLE[:1]]), True)
+    with pytest.raises(InputError, match="being replaced"):
+        output.read()
+    output.check_output(True)
+    assert sorted(row["id"] for row in output.frame().collect()) == ["007", "008"]
 
 
 @pytest.mark.parametrize("kind", [SPARK])

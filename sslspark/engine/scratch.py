@@ -19,6 +19,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
+from sslspark.access import PRIVATE, create_in
 from sslspark.engine.blocks import Blocks
 from sslspark.engine.frames import Emit, FrameEngine, as_stored
 from sslspark.engine.mail import MAIL, read_letters, rows_by_block
@@ -121,9 +122,9 @@ def _save_mail(store: Path, is_inbox: bool, batches: Iterable[pa.RecordBatch]) -
 
 def _save(store: Path, index: int, value: Any) -> None:
     # Without its parents, so that a task that outlives a failed run leaves nothing behind.
-    store.mkdir(exist_ok=True)
+    store.mkdir(PRIVATE, exist_ok=True)
     draft = store / uuid.uuid4().hex  # two attempts at one task may overlap
-    with draft.open("wb") as file:
+    with create_in(store, draft.name) as file:
         file.writelines(pack(value))
     draft.replace(store / str(index))
 
@@ -139,7 +140,7 @@ def _act(action: Callable[[], Any], index: int, values: list[Any]) -> Any:
 
 def _create(folder: Path) -> str | None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE, parents=True, exist_ok=True)
     except OSError as error:
         return error.strerror
     return None

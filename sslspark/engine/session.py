@@ -1,10 +1,15 @@
 """Finding or starting a Spark session, and the engine that suits it."""
 
+import atexit
 import os
+import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -73,12 +78,33 @@ def spark_session(master: str | None) -> Iterator[SparkSession]:
         session.stop()
 
 
+def _names_local_folder() -> bool:
+    """Whether Spark's own settings say where its blocks go."""
+    settings = Path(
+        os.environ.get("SPARK_CONF_DIR", Path(os.environ.get("SPARK_HOME", ""), "conf")), "spark-defaults.conf"
+    )
+    given = os.environ.get("PYSPARK_SUBMIT_ARGS", "") + (
+        settings.read_text(errors="replace") if settings.is_file() else ""
+    )
+    return bool(re.search(r"(?m)^[^#]*spark\.local\.dir", given))
+
+
+@cache
+def _private_folder() -> tempfile.TemporaryDirectory:
+    """For Spark's shuffled and spilled blocks, which it lets everyone read. It lasts as long as the JVM does."""
+    folder = tempfile.TemporaryDirectory(prefix="sslspark-", ignore_cleanup_errors=True)
+    atexit.register(folder.cleanup)
+    return folder
+
+
 def _configured(builder: SparkSession.Builder, master: str | None) -> SparkSession.Builder:
     if not (shutil.which("java") or "JAVA_HOME" in os.environ):
         raise InputError("Spark needs Java 17, and no java is on the PATH; install it, or use --engine local")
     builder = builder.config(map=OWN_SESSION_SETTINGS)
     if master and master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing off this machine needs to connect
+        if not _names_local_folder():
+            builder = builder.config("spark.local.dir", _private_folder().name)
         # On one machine the driver holds every block, which its default heap of 1 GB cannot.
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
         builder = builder.config("spark.driver.memory", f"{max(1024, memory // 3 >> 20)}m")

@@ -22,6 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sslspark import __version__
+from sslspark.access import PRIVATE, Permissions
 from sslspark.errors import InputError
 from sslspark.saving.codec import dumps, loads
 
@@ -180,15 +181,19 @@ class LocalFolder:
         self._replace(slot, "part-00000.parquet", lambda file: pq.write_table(table, file, **options))
 
     def _replace(self, part: str, name: str, write: Callable[[Any], object]) -> None:
+        # A slot that is filled for the first time is as open as the other.
+        earlier = next((place for place in (part, *SLOTS) if (self.path / place).exists()), part)
         staging = self.path / f".{part}.{uuid.uuid4().hex}"
-        staging.mkdir(parents=True)
+        staging.mkdir(PRIVATE, parents=True)
         try:
-            with open(staging / name, "wb") as file:
+            (result := staging / part).mkdir()
+            with open(result / name, "wb") as file:
                 write(file)
                 file.flush()
                 os.fsync(file.fileno())
+            Permissions.of(self.path / earlier).give(result)
             shutil.rmtree(self.path / part, ignore_errors=True)
-            staging.rename(self.path / part)
+            result.rename(self.path / part)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 

@@ -9,6 +9,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from sslspark.errors import InputError
+from sslspark.saving.folder import SLOTS
+from sslspark.tables.remote.listing import literal
+from sslspark.tables.remote.permissions import keeping_permissions
 
 PIECES = "generation long, position long, piece binary"
 MOST_FILES_LISTED = 100
@@ -18,7 +21,7 @@ class SparkFolder:
     def __init__(self, url: str, session: SparkSession | None = None) -> None:
         self.name = url.rstrip("/")
         # Spark's readers take a pattern, and its writers a name.
-        self.pattern = re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", self.name)
+        self.pattern = literal(self.name)
         session = session or SparkSession.getActiveSession()
         if session is None:
             raise InputError(f"{url} is a URL, which needs a Spark session; start one first, or use --engine spark")
@@ -47,7 +50,8 @@ class SparkFolder:
 
     def write_metadata(self, line: str) -> None:
         frame = self.session.range(1, numPartitions=1).selectExpr(f"string(X'{line.encode().hex()}')")
-        frame.write.mode("overwrite").text(f"{self.name}/metadata", compression="none")
+        with keeping_permissions(self.session, url := f"{self.name}/metadata") as options:
+            frame.write.options(**options).mode("overwrite").text(url, compression="none")
 
     def read_pieces(self, slot: str, columns: Sequence[str]) -> list[tuple]:
         with _reading(slot):
@@ -56,7 +60,9 @@ class SparkFolder:
 
     def write_pieces(self, slot: str, pieces: list[tuple]) -> None:
         writer = self.session.createDataFrame(pieces, PIECES).coalesce(1).write.option("maxRecordsPerFile", 0)
-        writer.mode("overwrite").parquet(f"{self.name}/{slot}", compression="snappy")
+        slots = [f"{self.name}/{other}" for other in SLOTS]
+        with keeping_permissions(self.session, url := f"{self.name}/{slot}", *slots) as options:
+            writer.options(**options).mode("overwrite").parquet(url, compression="snappy")
 
 
 @contextmanager

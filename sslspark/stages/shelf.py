@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Sequence
@@ -22,6 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sslspark.access import PRIVATE, admit_executors, create_in
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
 from sslspark.saving.codec import dumps, loads
@@ -29,6 +31,7 @@ from sslspark.stages.fingerprints import DIGITS
 
 FORMAT = "sslspark-stage/1"
 MANIFEST = "manifest.json"
+TEAM_FOLDER = stat.S_ISGID | stat.S_IWGRP  # whose group shares the stages in it
 
 
 class Damaged(InputError):
@@ -64,7 +67,7 @@ class Entry:
 
     @property
     def is_complete(self) -> bool:
-        return (self.folder / MANIFEST).exists()
+        return os.path.exists(self.folder / MANIFEST)  # false too if it is another user's
 
     def others(self) -> "list[Entry]":
         """The same stage of other data or settings."""
@@ -89,8 +92,11 @@ class Entry:
     def save(self, head: Any, blocks: Blocks[Any] | None, spared: "Collection[Entry]") -> None:
         """Store the stage, and then drop the others of its kind that are not `spared`."""
         self.remove()
-        self.folder.mkdir(exist_ok=True)
-        self.folder.chmod(self.root.stat().st_mode)  # executors may run as another user
+        self.folder.mkdir(0o770 if self.root.stat().st_mode & TEAM_FOLDER == TEAM_FOLDER else PRIVATE, exist_ok=True)
+        if not os.access(self.folder, os.W_OK):
+            raise InputError(f"{self.folder} is another user's")
+        if blocks is not None:
+            admit_executors(self.folder, blocks.engine)
         checksums = [] if blocks is None else blocks.map(_save_part, blocks.indices(), folder=self.folder).collect()
         checksum = _write(self.folder / "head", dumps(([self.fingerprint, *checksums], head)))
         manifest = {"format": FORMAT, "stage": self.stage, "head": checksum, "parts": checksums}
@@ -134,6 +140,7 @@ def _save_part(value: Any, index: int, folder: Path) -> str:
 
 def _write(path: Path, content: bytes) -> str:
     attempt = path.with_name(f".{uuid.uuid4().hex}")  # a retried task must not meet its own half-written file
-    attempt.write_bytes(content)
+    with create_in(path.parent, attempt.name) as file:
+        file.write(content)
     attempt.replace(path)
     return hashlib.sha256(content).hexdigest()

@@ -1,27 +1,31 @@
 """Files that every worker can open, read and written block by block on any engine."""
 
+import io
 import os
-import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from sslspark.access import PRIVATE, admit_executors
 from sslspark.arrays import even_starts
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
-from sslspark.tables.formats import Piece, find_pieces, suffix_of
-from sslspark.tables.formats.pieces import Loaded, compression_of
+from sslspark.tables.formats import GUARDED_READERS, Piece, data_files, find_pieces, reader_of, suffix_of
+from sslspark.tables.formats.guards import FORMULAS, marked
+from sslspark.tables.formats.lakes import lake_at_path
+from sslspark.tables.formats.pieces import Loaded, compression_of, open_bytes
 from sslspark.tables.formats.writers import PARQUET_SUFFIXES, TEXT_SUFFIXES, write_file
 from sslspark.tables.memory import refuse_beyond_memory
 from sslspark.tables.publishing import publish, recover, staged
+from sslspark.tables.results import header_lines, refusal, refuse_existing, refuse_other_folder, schema_in_lines
 
 MOST_REREADS = 16
 UNCHECKED_BYTES = 32 << 20
-RESULT_FILE = re.compile(r"\.?(part-\d{5,}([-.].*)?|_(SUCCESS|committed_\d+|started_\d+)(\.crc)?|_temporary)")
 
 
 def read_tables(engine: Engine, path: Path, pieces: Sequence[Piece] = ()) -> Blocks[pa.Table]:
@@ -62,14 +66,19 @@ def read_table(path: Path) -> pa.Table:
     table = _join([batch for piece in pieces for batch in _load(piece, path).batches()], pieces[0].schema)
     if table.num_rows == 0:
         raise InputError(f"{path} has no rows")
-    return table
+    return marked(table, FORMULAS) if reader_of(data_files(path)) in GUARDED_READERS else table
 
 
-def check_output(path: Path, overwrite: bool) -> None:
+def check_output(path: Path, overwrite: bool, embedding: bool = False) -> None:
+    """An output may be replaced on request, unless it is a folder of anything but an earlier result."""
     check_suffix(str(path))
     recover(path)
     if path.exists():
-        refuse_existing(str(path), os.listdir(path) if path.is_dir() else [], overwrite)
+        refuse_existing(str(path), overwrite)
+        if lake := lake_at_path([path / "part" if path.is_dir() else path]):
+            raise refusal(str(path), f"files of {lake}")
+    if path.is_dir():
+        refuse_other_folder(str(path), os.listdir(path), lambda part: _schema_of(path / part), embedding)
     existing = next(parent for parent in path.absolute().parents if parent.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise InputError(f"cannot write {path}: {existing} is not a writable folder")
@@ -82,42 +91,42 @@ def check_suffix(output: str) -> None:
         )
 
 
-def refuse_existing(output: str, entries: Sequence[str], overwrite: bool) -> None:
-    """An output may be replaced on request, unless it is a folder of something else."""
-    if not overwrite:
-        raise InputError(f"{output} already exists; pass --overwrite to replace it")
-    for entry in entries:
-        if not RESULT_FILE.fullmatch(entry):
-            raise InputError(f"{output} holds {entry}, which is no part of a result, so it is not replaced")
-
-
-def write_batches(batches: Iterable[pa.Table], path: Path, overwrite: bool) -> None:
+def write_batches(batches: Iterable[pa.Table], path: Path, overwrite: bool, embedding: bool = False) -> None:
     """One file, in bounded memory. Nothing at `path` changes until the last batch is written."""
-    check_output(path, overwrite)
+    check_output(path, overwrite, embedding)
     with staged(path) as result:
         write_file(batches, result, suffix_of(path))
-        check_output(path, overwrite)
+        check_output(path, overwrite, embedding)
         publish(result, path)
 
 
-def write_tables(tables: Blocks[pa.Table], path: Path, overwrite: bool) -> None:
+def write_tables(tables: Blocks[pa.Table], path: Path, overwrite: bool, embedding: bool = False) -> None:
     """One file locally, a folder of parts on Spark. Nothing at `path` changes until the result is whole."""
     if not tables.engine.distributed:
-        write_batches(tables.collect(), path, overwrite)
+        write_batches(tables.collect(), path, overwrite, embedding)
         return
     with staged(path) as result:
+        admit_executors(result.parent, tables.engine)
         result.mkdir()
         ending = (suffix_of(path) or ".parquet") + ".gz" * (compression_of(path) == "gzip")
         tables.map(_write_part, tables.indices(), folder=result, ending=ending).collect()
         if len(list(result.glob("part-*"))) != tables.count:
             raise InputError(f"the executors do not share {path.parent} with the driver; write to shared storage")
         (result / "_SUCCESS").touch()
-        check_output(path, overwrite)
+        check_output(path, overwrite, embedding)
         publish(result, path)
 
 
+def _schema_of(part: Path) -> pa.Schema | None:
+    if not (n_lines := header_lines(part.name)):
+        return pq.read_schema(part)
+    with io.TextIOWrapper(open_bytes(part), "utf-8") as text:
+        return schema_in_lines(list(islice(text, n_lines)), part.name)
+
+
 def _write_part(table: pa.Table, index: int, folder: Path, ending: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    for place, mode in ((folder.parent, PRIVATE), (folder, 0o777)):  # missing only if the storage is not shared
+        place.mkdir(mode, parents=True, exist_ok=True)
     attempt = folder.parent / f"{uuid.uuid4().hex}{ending}"  # a retried task must not meet its own half-written file
     write_file([table], attempt, suffix_of(attempt))
     attempt.replace(folder / f"part-{index:05}{ending}")

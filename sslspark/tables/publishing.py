@@ -11,13 +11,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from sslspark.access import PRIVATE, Permissions
+
 LOCK, REPLACED = ".lock", ".replaced"
 AT_FDCWD, SWAP = -100, 2  # the flag is Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A name in a new hidden folder beside `path`, at which to build what `publish` then moves there.
+    """A name in a new private folder beside `path`, at which to build what `publish` then moves there.
 
     The folder is locked for as long as this process lives, which tells it from those of dead runs.
     """
@@ -26,8 +28,6 @@ def staged(path: Path) -> Iterator[Path]:
     recover(path)
     folder, lock = _locked_folder(path)
     try:
-        with suppress(OSError):
-            folder.chmod(path.parent.stat().st_mode)  # executors may run as another user
         yield folder / path.name
     finally:
         lock.close()
@@ -37,6 +37,7 @@ def staged(path: Path) -> Iterator[Path]:
 def publish(result: Path, path: Path) -> None:
     """Move a staged file or folder to `path`, in one step wherever the file system can."""
     path = path.resolve()
+    Permissions.of(path).give(result)
     if path.exists() and (path.is_dir() or result.is_dir()):
         if _exchange(result, path):
             return
@@ -60,7 +61,7 @@ def _prefix(path: Path) -> str:
 def _locked_folder(path: Path) -> tuple[Path, IO[str]]:
     while True:
         folder = path.with_name(_prefix(path) + uuid.uuid4().hex[:12])
-        folder.mkdir()
+        folder.mkdir(PRIVATE)
         with suppress(FileNotFoundError):  # another run may sweep the folder before it is locked
             lock = (folder / LOCK).open("a")
             if _try_lock(lock) is not False and (folder / LOCK).exists():

@@ -1,7 +1,7 @@
 """Small tables for a person to fill in, which a spreadsheet neither runs nor rewrites.
 
 A spreadsheet runs =1+1, drops the zeros of 007, rounds long ids and reads MARCH1 as a date. Such a cell is
-written after an apostrophe, which `restore` takes off again.
+written after an apostrophe, which the readers take off a formula, and `restore` off the rest.
 """
 
 import csv
@@ -17,13 +17,14 @@ import pyarrow.parquet as pq
 
 from sslspark.errors import InputError
 from sslspark.tables.columns import is_text, listed_columns, plain
-from sslspark.tables.files import check_output, refuse_existing
+from sslspark.tables.files import check_output
 from sslspark.tables.formats import SEPARATORS, suffix_of
-from sslspark.tables.publishing import staged
+from sslspark.tables.formats.guards import ALL, FORMULAS, GUARD, TAKEN_OFF, are_formulas, marked
+from sslspark.tables.publishing import publish, staged
+from sslspark.tables.results import refuse_existing
 from sslspark.tables.storage import is_url
 
 MOST_SHOWN_BY_DEFAULT = 20
-GUARD = "'"
 # Longer whole numbers are shown, and then saved, as 1.23457E+11.
 SHORT_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,10}")
 FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
@@ -44,7 +45,7 @@ def check_file(name: str | Path, suffixes: Sequence[str], overwrite: bool) -> No
     if path.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     if path.exists():
-        refuse_existing(str(path), [], overwrite)
+        refuse_existing(str(path), overwrite)
     check_output(path.with_name(uuid.uuid4().hex), overwrite)  # that the folder takes new files
 
 
@@ -77,19 +78,25 @@ def write_sheet(table: pa.Table, name: str | Path, overwrite: bool) -> None:
 
 
 def restore(table: pa.Table) -> pa.Table:
-    """A sheet that was read back, without its guards. Any other apostrophe stays."""
+    """A sheet that was read back, without those of its guards that are still on it. Any other apostrophe stays."""
+    if (taken_off := (table.schema.metadata or {}).get(TAKEN_OFF)) == ALL:
+        return table
+
+    def unguarded(cells: pa.Array) -> list[str | None]:
+        done = are_formulas(cells).to_pylist() if taken_off == FORMULAS else [False] * len(cells)
+        return [text if is_done else _unguarded(text) for text, is_done in zip(cells.to_pylist(), done, strict=True)]
+
     columns = [
-        pa.array(map(_unguarded, plain(column).to_pylist()), column.type) if is_text(column.type) else column
-        for column in table.columns
+        pa.array(unguarded(plain(column)), column.type) if is_text(column.type) else column for column in table.columns
     ]
-    return pa.table(columns, list(map(_unguarded, table.column_names)))
+    return marked(pa.table(columns, unguarded(pa.array(table.column_names, pa.string()))), ALL)
 
 
 def write_whole(content: bytes, path: Path) -> None:
     """Nothing at `path` changes until all the content is on disk."""
     with staged(path) as result:
         result.write_bytes(content)
-        result.replace(path.resolve())
+        publish(result, path)
 
 
 def _cell(value: Any) -> Any:

@@ -23,9 +23,10 @@ class Location(Protocol):
     def holds_text(self) -> bool:
         """Whether every value is read as text."""
 
-    def check_output(self, overwrite: bool) -> None: ...
+    def check_output(self, overwrite: bool, embedding: bool = False) -> None:
+        """`embedding` tells that the new result is one of `embed`, as the earlier one may then be."""
 
-    def write(self, tables: Blocks[pa.Table], overwrite: bool) -> None: ...
+    def write(self, tables: Blocks[pa.Table], overwrite: bool, embedding: bool = False) -> None: ...
 
 
 def is_url(name: str) -> bool:
@@ -59,8 +60,8 @@ class SharedPath:
     def holds_text(self) -> bool:
         return reader_of(data_files(self.path)) in TEXT_READERS
 
-    def check_output(self, overwrite: bool) -> None:
-        files.check_output(self.path, overwrite)
+    def check_output(self, overwrite: bool, embedding: bool = False) -> None:
+        files.check_output(self.path, overwrite, embedding)
 
-    def write(self, tables: Blocks[pa.Table], overwrite: bool) -> None:
-        files.write_tables(tables, self.path, overwrite)
+    def write(self, tables: Blocks[pa.Table], overwrite: bool, embedding: bool = False) -> None:
+        files.write_tables(tables, self.path, overwrite, embedding)

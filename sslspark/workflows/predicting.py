@@ -12,9 +12,11 @@ from pyarrow import feather
 
 from sslspark.engine import Blocks, Engine, LocalEngine
 from sslspark.errors import InputError
+from sslspark.journal import Journal
 from sslspark.saving.model import Request, TableModel
 from sslspark.tables import files
 from sslspark.tables.formats import Piece, is_delimited
+from sslspark.tables.formats.guards import count_formulas, guarded
 from sslspark.tables.publishing import staged
 from sslspark.tables.storage import locate
 from sslspark.tables.values import with_number_types
@@ -26,7 +28,14 @@ PART_BYTES = 16 << 20
 
 
 def predict_file(
-    model: TableModel, request: Request, source: Path, pieces: Sequence[Piece], output: Path, overwrite: bool
+    model: TableModel,
+    request: Request,
+    source: Path,
+    pieces: Sequence[Piece],
+    output: Path,
+    overwrite: bool,
+    verbatim: bool,
+    journal: Journal,
 ) -> Counter:
     """Write the rows in their order, holding a few parts at a time. Returns the rows by their label's source."""
     model.added_schema(pieces[0].schema, request)
@@ -49,7 +58,9 @@ def predict_file(
 
     with LocalEngine() as engine:
         tables = predicted(engine)
-        if locate(engine, str(source)).holds_text() and not is_delimited(output):
+        if is_delimited(output):
+            tables = tables if verbatim else _guarded(tables, journal)
+        elif locate(engine, str(source)).holds_text():
             tables = _with_number_types(engine, tables, output)
         files.write_batches(tables, output, overwrite)
     return counts
@@ -89,6 +100,14 @@ def _parts(pieces: Sequence[Piece]) -> Iterator[pa.Table]:
             held, n_rows, n_bytes = [], 0, 0
     if n_rows:
         yield pa.Table.from_batches(held)
+
+
+def _guarded(tables: Iterable[pa.Table], journal: Journal) -> Iterator[pa.Table]:
+    total = 0
+    for index, table in enumerate(tables):
+        total += count_formulas(table, with_header=index == 0)
+        yield guarded(table)
+    journal.facts["guarded_cells"] = total
 
 
 def _with_number_types(engine: Engine, tables: Iterable[pa.Table], output: Path) -> Iterator[pa.Table]:

@@ -4,6 +4,7 @@ import argparse
 
 from sslspark.cli.arguments import add_engine_arguments, require_output
 from sslspark.cli.inputs import add_input_arguments, open_input
+from sslspark.cli.outputs import refuse_overlaps
 from sslspark.cli.summary import print_warnings
 from sslspark.cli.writing import write_output
 from sslspark.errors import InputError
@@ -22,12 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from sslspark.tables.corpus import add_features
     from sslspark.tables.formats import is_delimited
+    from sslspark.tables.storage import is_url, locate
 
     require_output(arguments)
     if is_delimited(arguments.output):
         raise InputError(f"cannot write vectors to {arguments.output}: name the output .parquet")
     journal = Journal()
-    with open_input(arguments, journal, arguments.output) as opened:
+    refuse_overlaps(arguments, ["output"])
+    if is_url(arguments.output) and arguments.engine == "auto":
+        arguments.engine = "spark"
+    with open_input(arguments, journal) as opened:
+        refuse_overlaps(arguments, ["output"], engine := opened.tables.engine)
+        locate(engine, arguments.output).check_output(arguments.overwrite, embedding=True)
         with journal.stage("features"):
             tables, n_features = add_features(opened.tables, opened.inputs.columns, journal)
         write_output(tables, opened, arguments, journal)

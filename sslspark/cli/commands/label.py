@@ -16,7 +16,7 @@ from sslspark.cli.gating import add_gate_arguments, chosen_gate, read_references
 from sslspark.cli.inputs import add_input_arguments, open_input
 from sslspark.cli.outputs import SHARED, WRITTEN, refuse_overlaps
 from sslspark.cli.summary import print_summary
-from sslspark.cli.writing import write_output
+from sslspark.cli.writing import add_verbatim_argument, write_output
 from sslspark.errors import InputError, without_credentials
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="replace OUT, the model and the report, once the new result is complete",
     )
     add_prediction_arguments(group)
+    add_verbatim_argument(group)
     group.add_argument("--save-model", metavar="DIR", help="a model that labels new rows, for `sslspark predict`")
     group = parser.add_argument_group("scheduled runs")
     group.add_argument("--summary", metavar="FILE.json", help="what the run did, written however it ends")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sslspark.cli.arguments import add_engine_arguments, add_prediction_arguments, is_undecided
 from sslspark.cli.inputs import add_step_arguments, open_input
 from sslspark.cli.outputs import refuse_overlaps
-from sslspark.cli.writing import write_output
+from sslspark.cli.writing import add_verbatim_argument, write_output
 from sslspark.errors import InputError, without_credentials
 from sslspark.journal import Journal
 
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--output", metavar="OUT", required=True, help="as for `sslspark label`")
     group.add_argument("--overwrite", action="store_true", help="replace OUT, once the new result is complete")
     add_prediction_arguments(group)
+    add_verbatim_argument(group)
     group = parser.add_argument_group("columns, where they differ from those that the model was fitted on")
     group.add_argument("--label-col", metavar="NAME", help="labels to keep; the input need not have any")
     group.add_argument("--unlabeled", metavar="VALUE", help="a label that means unlabeled, such as -1")
@@ -45,27 +46,32 @@ def run(arguments: argparse.Namespace) -> None:
     request = Request(arguments.probabilities, arguments.min_confidence, arguments.output_prefix)
     refuse_overlaps(arguments, ["output"])
     remote = any(map(is_url, (arguments.model, arguments.input, arguments.output)))
+    journal = Journal()
     if not remote and not arguments.master and (arguments.engine == "local" or is_undecided(arguments)):
-        counts = _locally(arguments, request)
+        counts = _locally(arguments, request, journal)
     else:
-        counts = _on_spark(arguments, request)
+        counts = _on_spark(arguments, request, journal)
     print(
         f"wrote {without_credentials(arguments.output)}, with {counts.total():,} rows: {counts['given']:,} given, "
         f"{counts['inferred']:,} inferred, {counts['none']:,} without a label"
     )
+    if n_guarded := journal.facts.get("guarded_cells"):
+        print(f"guarded {n_guarded:,} cell(s) that a spreadsheet would run with an apostrophe; --verbatim omits it")
 
 
-def _locally(arguments: argparse.Namespace, request: "Request") -> Counter:
+def _locally(arguments: argparse.Namespace, request: "Request", journal: Journal) -> Counter:
     from sslspark.tables.formats import find_pieces
     from sslspark.workflows.predicting import predict_file
 
     model, path = _load(arguments), Path(arguments.input)
     pieces = find_pieces(path)
     _require_named(arguments, pieces[0].schema.names)
-    return predict_file(model, request, path, pieces, Path(arguments.output), arguments.overwrite)
+    return predict_file(
+        model, request, path, pieces, Path(arguments.output), arguments.overwrite, arguments.verbatim, journal
+    )
 
 
-def _on_spark(arguments: argparse.Namespace, request: "Request") -> Counter:
+def _on_spark(arguments: argparse.Namespace, request: "Request", journal: Journal) -> Counter:
     from sslspark.tables.storage import is_url
     from sslspark.workflows.predicting import predict_blocks
 
@@ -73,7 +79,7 @@ def _on_spark(arguments: argparse.Namespace, request: "Request") -> Counter:
         raise InputError(f"{arguments.model} is a URL, which needs --engine spark")
     arguments.engine = "spark" if arguments.engine == "auto" else arguments.engine
     # A model on this machine is checked before Spark starts.
-    model, journal = None if is_url(arguments.model) else _load(arguments), Journal()
+    model = None if is_url(arguments.model) else _load(arguments)
     with open_input(arguments, journal, arguments.output) as opened:
         _require_named(arguments, opened.tables.map(lambda table: table.column_names).collect()[0])
         tables, counts = predict_blocks(model or _load(arguments), request, opened.tables, opened.inputs.ordered)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sslspark.errors import InputError
 from sslspark.tables.formats.folders import common_schema, constants_of, data_files
+from sslspark.tables.formats.guards import Unguarded
 from sslspark.tables.formats.pieces import Conformed, Piece, suffix_of
 
 __all__ = ["SEPARATORS", "Piece", "data_files", "find_pieces", "is_delimited", "suffix_of"]
@@ -20,6 +21,7 @@ READERS = {
     ".xlsx": "workbook",
 }
 TEXT_READERS = ("delimited", "workbook", "svmlight")  # whose single values are all text
+GUARDED_READERS = ("delimited", "workbook")  # a spreadsheet that opens a guarded file keeps the apostrophes
 
 
 def is_delimited(path: str | Path) -> bool:
@@ -34,8 +36,9 @@ def reader_of(files: Iterable[str | Path]) -> str:
     return next(iter(examples))
 
 
-def open_file(path: Path) -> list[Piece]:
-    return import_module(f"{__name__}.{reader_of([path])}").open_pieces(path)
+def open_file(path: Path, verbatim: bool = False) -> list[Piece]:
+    pieces = import_module(f"{__name__}.{(reader := reader_of([path]))}").open_pieces(path)
+    return list(map(Unguarded, pieces)) if reader in GUARDED_READERS and not verbatim else pieces
 
 
 def find_pieces(path: Path) -> Sequence[Piece]:

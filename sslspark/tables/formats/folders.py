@@ -1,5 +1,6 @@
 """A folder of files as one table, with subfolders named column=value as columns."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
@@ -8,8 +9,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from sslspark.errors import InputError
+from sslspark.tables.formats.lakes import lake_at_path, refuse_reading
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+PLAN = "_REPLACING"  # in a result on an object store while it has the parts of two, which this file lists
 EXACT_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 Constants = dict[str, str | None]
@@ -21,10 +24,44 @@ def data_files(path: Path) -> list[Path]:
         raise InputError(f"{path} does not exist")
     if not path.is_dir():
         return [path]
-    files = (file for file in path.rglob("*") if not any(map(_is_hidden, file.relative_to(path).parts)))
-    if found := sorted(file for file in files if file.is_file()):
-        return found
-    raise InputError(f"the folder {path} holds no data files")
+    if os.path.exists(path / PLAN):
+        raise half_replaced(str(path))
+    if not (found := walk(path)[0]):
+        raise InputError(f"the folder {path} holds no data files")
+    refuse_reading(lake_at_path(found), str(path))
+    return found
+
+
+def walk(top: Path) -> tuple[list[Path], list[Path]]:
+    """The files below a folder, through links; and the links that only lead to files which are there anyway."""
+    files, repeats, real_top = [], [], top.resolve()
+    pending, seen = [(top, [real_top])], set()
+    while pending:
+        folder, trail = pending.pop()
+        for entry in _visible(folder):
+            path, real = folder / entry.name, trail[-1] / entry.name
+            if entry.is_symlink():
+                if not os.path.exists(path):
+                    raise InputError(f"{path} is a link to {os.readlink(path)}, which does not exist")
+                real = path.resolve()
+                inside = real.is_relative_to(real_top) and not any(map(_is_hidden, real.relative_to(real_top).parts))
+                if inside or any(place.is_relative_to(real) for place in trail):
+                    repeats.append(path)
+                    continue
+            if entry.is_file():
+                files.append(path)
+            elif entry.is_dir():
+                # One folder under two values of a column is two sets of rows.
+                if (key := (real, *constants_of(path.relative_to(top) / "file").items())) in seen:
+                    repeats.append(path)
+                else:
+                    seen.add(key)
+                    pending.append((path, [*trail, real]))
+    return sorted(files), repeats
+
+
+def half_replaced(name: str) -> InputError:
+    return InputError(f"{name} is being replaced, or the run that was replacing it died; let it end, or run it again")
 
 
 def constants_of(relative: PurePath) -> Constants:
@@ -60,6 +97,13 @@ def common_schema(
     return pa.schema(
         fields + [new for new in constant_fields(constants) if new.name not in schema.names], schema.metadata
     )
+
+
+def _visible(folder: Path) -> list[os.DirEntry]:
+    try:
+        return sorted((entry for entry in os.scandir(folder) if not _is_hidden(entry.name)), key=lambda e: e.name)
+    except OSError as error:
+        raise InputError(f"cannot read the folder {folder}: {error.strerror}") from error
 
 
 def _is_hidden(name: str) -> bool:

@@ -15,9 +15,11 @@ from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.tables.columns import find_column
 from sslspark.tables.spark_types import SPARK_SCHEMA, spark_fields
+from sslspark.tables.vectors import SPARSE_VECTOR
 
 # The JVM's errors, and a worker's, have no class of their own on the driver.
 BAD_DATA = re.compile(r"(?<=\.InputError: ).*|\[(MALFORMED_|CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE|CANNOT_MERGE).*")
+SPARSE_STRUCT = "struct<type:tinyint,size:int,indices:array<int>,values:array<double>>"
 
 
 class SparkLocation(ABC):
@@ -54,6 +56,12 @@ class SparkLocation(ABC):
             if cause := BAD_DATA.search(str(error)):
                 raise InputError(f"cannot {verb} {self.name}: {cause[0][:400]}") from error
             raise
+
+
+def comparable_schema(schema: StructType) -> pa.Schema:
+    """The names, with the types of only those columns that `embed` may have written: ML vectors are none of them."""
+    kinds = {"array<float>": pa.list_(pa.float32()), SPARSE_STRUCT: SPARSE_VECTOR}
+    return pa.schema((field.name, kinds.get(field.dataType.simpleString(), pa.null())) for field in schema)
 
 
 def positional_names(count: int) -> list[str]:

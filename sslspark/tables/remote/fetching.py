@@ -38,37 +38,42 @@ def fetch_files(reader: DataFrameReader, url: str) -> DataFrame:
     return files.selectExpr("_metadata.file_path as file", "content")
 
 
-def parse(contents: DataFrame, constants_of: Callable[[str], Constants], same_names: bool, name: str) -> DataFrame:
-    """The table in the files, whose bytes are the rows of `contents`."""
-    found = sorted(contents.mapInArrow(_schemas, "file string, found binary").collect())
+def parse(
+    contents: DataFrame, constants_of: Callable[[str], Constants], same_names: bool, name: str, verbatim: bool
+) -> DataFrame:
+    """The table in the files, whose bytes are the rows of `contents`; if `verbatim`, with its guards."""
+    found = sorted(contents.mapInArrow(partial(_schemas, verbatim), "file string, found binary").collect())
     schemas = [pickle.loads(row["found"]) for row in found]
     for failure in (schema for schema in schemas if isinstance(schema, InputError)):
         raise failure
     constants = {row["file"]: constants_of(row["file"]) for row in found}
     schema = common_schema(schemas, list(constants.values()), same_names, name)
     typed = positional_schema(schema)
-    return contents.mapInArrow(partial(_rows, schema, arrow_schema(typed), constants), typed).toDF(*schema.names)
+    rows = partial(_rows, schema, arrow_schema(typed), constants, verbatim)
+    return contents.mapInArrow(rows, typed).toDF(*schema.names)
 
 
-def _schemas(batches: Batches) -> Batches:
+def _schemas(verbatim: bool, batches: Batches) -> Batches:
     for file, copy in _copies(batches):
         try:
-            found: list[object] = [piece.schema for piece in _pieces(file, copy)[:1]]
+            found: list[object] = [piece.schema for piece in _pieces(file, copy, verbatim)[:1]]
         except InputError as error:  # raised here, it would be retried
             found = [error]
         yield from (pa.record_batch([[file], [pickle.dumps(value)]], ["file", "found"]) for value in found)
 
 
-def _rows(schema: pa.Schema, typed: pa.Schema, constants: dict[str, Constants], batches: Batches) -> Batches:
+def _rows(
+    schema: pa.Schema, typed: pa.Schema, constants: dict[str, Constants], verbatim: bool, batches: Batches
+) -> Batches:
     for file, copy in _copies(batches):
-        for piece in _pieces(file, copy):
+        for piece in _pieces(file, copy, verbatim):
             for batch in Conformed(piece, schema, constants[file]).batches():
                 yield pa.RecordBatch.from_arrays(batch.columns, schema=typed)
 
 
-def _pieces(file: str, copy: Path) -> list[Piece]:
+def _pieces(file: str, copy: Path, verbatim: bool) -> list[Piece]:
     try:
-        return open_file(copy)
+        return open_file(copy, verbatim)
     except InputError as error:
         raise InputError(str(error).replace(str(copy), file)) from error
 
