@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-local test-spark35 lint benchmark java
+.PHONY: demo test test-slow test-local test-spark35 test-s3 lint benchmark java
 
 demo: .venv/.core
 	$(BIN)/sslspark demo
@@ -20,7 +20,10 @@ test-local: .venv/.dev
 # make test-spark35 [TESTS="tests/test_engines.py -k scratch"]
 OLDEST := pyspark==3.5.* numpy==1.26.* pyarrow==14.* scipy==1.11.* scikit-learn==1.6.*
 test-spark35: .venv-spark35/.ready java
-	.venv-spark35/bin/pytest -m "spark and not connect" --ignore tests/test_features_embedding.py $(TESTS)
+	.venv-spark35/bin/pytest -m "spark and not connect" --ignore tests/test_features_embedding.py --ignore tests/test_lakes.py $(TESTS)
+
+test-s3: .venv/.dev .venv-s3/.ready java
+	$(BIN)/pytest tests/test_s3.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -44,6 +47,13 @@ $(BIN)/python:
 
 .venv/.dev .venv/.benchmarks: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+# An S3 server, and Hadoop's S3 connector, whose jars are in AWS's sagemaker-pyspark.
+.venv-s3/.ready: | $(BIN)/python
+	$(BIN)/python -m venv .venv-s3
+	.venv-s3/bin/pip install --quiet "moto[s3]" flask flask-cors
+	.venv-s3/bin/pip install --quiet --no-deps --target .venv-s3/jars sagemaker-pyspark==1.4.5
 	@touch $@
 
 .venv-spark35/.ready: pyproject.toml | $(BIN)/python

@@ -18,6 +18,8 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 # The tests' JVMs live briefly, and the optimising compiler would cost more than it saves.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
+collect_ignore = ["test_s3.py"]  # it needs a JVM of its own, so `make test-s3` names it
+
 CONNECT_SERVER = """
 import sys
 from pyspark.sql import SparkSession
