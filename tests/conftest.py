@@ -18,7 +18,8 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 # The tests' JVMs live briefly, and the optimising compiler would cost more than it saves.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
-collect_ignore = ["test_s3.py"]  # it needs a JVM of its own, so `make test-s3` names it
+# These need a JVM and an environment of their own, so `make test-s3` runs them.
+collect_ignore = ["test_s3.py", "s3_server.py"]
 
 CONNECT_SERVER = """
 import sys
