@@ -95,7 +95,10 @@ def test_another_jobs_folder_at_a_url_is_spared_and_a_result_keeps_its_modes(req
         with pytest.raises(InputError, match="not replaced"):
             locate(engine, (tmp_path / name).as_uri()).write(engine.scatter([RESULT]), True)
     assert contents(".") == before
-    locate(engine, parts("vectors", EMBEDDED, by_spark=True).absolute().as_uri()).check_output(True, embedding=True)
+    pq.write_table(texts()[0], "in.parquet")
+    assert run("embed in.parquet --output sparse.parquet") == 0
+    for name, table in {"dense": EMBEDDED, "sparse": pq.read_table("sparse.parquet")}.items():
+        locate(engine, parts(name, table, by_spark=True).absolute().as_uri()).check_output(True, embedding=True)
     restrict(ours := parts("ours.csv", RESULT, by_spark=True))
     locate(engine, ours.absolute().as_uri()).write(engine.scatter([RESULT]), True)
     assert modes(ours) == (0o750, {0o640})

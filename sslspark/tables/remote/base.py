@@ -19,7 +19,7 @@ from sslspark.tables.vectors import SPARSE_VECTOR
 
 # The JVM's errors, and a worker's, have no class of their own on the driver.
 BAD_DATA = re.compile(r"(?<=\.InputError: ).*|\[(MALFORMED_|CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE|CANNOT_MERGE).*")
-SPARSE_STRUCT = "struct<type:tinyint,size:int,indices:array<int>,values:array<double>>"
+SPARSE_STRUCT = "struct<type:tinyint,size:int,indices:array<int>,values:array<float>>"
 
 
 class SparkLocation(ABC):
