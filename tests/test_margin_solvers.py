@@ -116,3 +116,16 @@ def test_the_plain_lbfgs_reaches_scipys_minimum(monkeypatch):
     ours = problem.descend(np.zeros((31, 4)), 1e-12, 500)
     assert ours.converged and (np.diff(ours.objectives) <= 0).all()
     np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-3)
+
+
+@pytest.mark.parametrize("few_weights", [0, 1000])
+def test_a_failed_line_search_is_not_convergence(monkeypatch, few_weights):
+    def misleading(scores, y):
+        value, slopes = losses.cross_entropy(scores, y)
+        return value, -slopes
+
+    monkeypatch.setattr("sslspark.solvers.objective.FEW_WEIGHTS", few_weights)
+    X, y, start = np.random.default_rng(0).normal(size=(80, 30)), np.arange(80) % 4, np.zeros((31, 4))
+    problem = Objective((Term(X, y, misleading, 5.0),), X.mean(axis=0), np.ones((31, 1)))
+    assert not problem.descend(start, 1e-6, 500).converged
+    assert not cccp(problem, Term(X[:0], y[:0], misleading, 1.0), start, 1e-4, 10).converged

@@ -31,7 +31,7 @@ def lbfgs(
             shrink = min(0.5, max(0.1, -slope / (2 * (value - values[-1] - slope))))
             step, slope = step * shrink, slope * shrink
         else:
-            return x, values, True
+            return x, values, is_stationary(values[-1], gradient, tol)
         change = (new_gradient - gradient).astype(np.float32)
         if (curvature := float(change @ step)) > 0:
             pairs.append((step, change, curvature))
@@ -40,6 +40,11 @@ def lbfgs(
         if values[-2] - value <= tol * max(abs(value), 1):
             return x, values, True
     return x, values, False
+
+
+def is_stationary(value: float, gradient: np.ndarray, tol: float) -> bool:
+    """Whether a Newton step at unit curvature would gain under `tol`, so that only rounding failed a line search."""
+    return bool(gradient @ gradient / 2 <= tol * max(abs(value), 1))
 
 
 def _direction(gradient: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sslspark.arrays import Matrix, reciprocal
-from sslspark.solvers.lbfgs import lbfgs
+from sslspark.solvers.lbfgs import is_stationary, lbfgs
 from sslspark.solvers.losses import Loss
 
 # Up to here SciPy's L-BFGS, with its more careful line search, costs less than the objective does.
@@ -46,6 +46,11 @@ class Descent(NamedTuple):
     weights: np.ndarray
     objectives: list[float]  # at the start, and after each step
     converged: bool
+
+    @property
+    def is_stuck(self) -> bool:
+        """Its first line search failed. An outer loop must not take the lack of progress for convergence."""
+        return len(self.objectives) == 1 and not self.converged
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,8 @@ class Objective:
             callback=lambda intermediate_result: objectives.append(float(intermediate_result.fun)),
             options={"maxiter": max_iter, "ftol": tol, "gtol": 1e-9, "maxls": 10},
         )
-        return Descent(start + self.steps * result.x.reshape(start.shape), objectives, result.nit < max_iter)
+        converged = result.success or (result.nit < max_iter and is_stationary(objectives[-1], result.jac, tol))
+        return Descent(start + self.steps * result.x.reshape(start.shape), objectives, bool(converged))
 
 
 def affine(X: Matrix, weights: np.ndarray) -> np.ndarray:

@@ -31,9 +31,9 @@ def refine(
     value, tilt = excess(weights)
     objectives = [sample(weights)[0] + value]
     for _ in range(max_passes - 1):
-        candidate, promised, _ = solve_tilted(tilt, weights, damping)
+        candidate, promised, _ = descent = solve_tilted(tilt, weights, damping)
         if promised[0] - promised[-1] <= tol * abs(objectives[-1]):
-            return Descent(weights, objectives, True)
+            return Descent(weights, objectives, not descent.is_stuck)
         value, gradient = excess(candidate)
         value += sample(candidate)[0]
         # As in a trust region: a move that brought much less than it promised went too far.

@@ -34,10 +34,10 @@ def switch_labels(
     for _ in range(max_iter):
         guesses = swap_pairs(prices, guesses)
         objective = labelled.plus(unlabeled._replace(y=guesses))
-        weights, values, _ = objective.descend(weights, tol / 10, ITERATIONS_BETWEEN_SWAPS)
+        weights, values, _ = descent = objective.descend(weights, tol / 10, ITERATIONS_BETWEEN_SWAPS)
         objectives = [*(objectives or values[:1]), values[-1]]
         if has_settled(objectives, tol):
-            return Descent(weights, objectives, True)
+            return Descent(weights, objectives, not descent.is_stuck)
         prices = costs(weights)
     return Descent(weights, objectives, False)
 

@@ -62,4 +62,7 @@ def report(journal: Journal, descent: Descent) -> None:
         converged=descent.converged, n_iter=max(len(descent.objectives) - 1, 1), objectives=descent.objectives
     )
     if not descent.converged:
-        journal.warn("the objective was still falling at max_iter; raise it, or tol", ConvergenceWarning)
+        journal.warn(
+            "the solver stopped short of a minimum, at max_iter or a failed line search; raise it, or tol",
+            ConvergenceWarning,
+        )
