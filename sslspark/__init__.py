@@ -6,7 +6,7 @@ from typing import Any
 from sslspark.errors import InputError
 from sslspark.methods import METHODS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `sslspark --help` and Spark's workers load only what they need.
 _HOMES = {
