@@ -12,17 +12,17 @@ from scipy import special
 
 from sslspark.methods.folds import Split
 from sslspark.methods.held_out import FEWEST_HELD_OUT, HeldOut, misses_by_wrong_labels
-from sslspark.methods.spacing import FEWEST_UNLABELED
+from sslspark.methods.spacing import FEW_COPIES, FEWEST_UNLABELED
 from sslspark.scores import Scores
 
 SHARES_LEVEL = 0.01
 CLASSES_COMPARED = 256
 # In standard errors.
 RANK_LIMIT = 3.3
+# The gaps all follow from one set of labelled rows, so their ranks vary up to this much more than independent ones.
+GAP_SPREAD = 1.5
 # With this share of the labels drawn by `suggest` at random, the others are taken to be its own choices.
 SUGGESTED_SHARE = 1 / 8
-# Up to this share of near-copies narrows the interval too little to mention.
-FEW_COPIES = 0.2
 # For each measure: what it says if the labelled rows rank as easier than the unlabeled, and as harder.
 FINDINGS = {
     "confidence": ("are easier to classify than the others", "are harder to classify than the others"),
@@ -60,7 +60,8 @@ class Comparison:
         measures = {"confidence": (own, other)}
         if spacing:
             measures |= {"gap": (-spacing.gaps[0], -spacing.gaps[1]), "radius": (-spacing.radii[0], -spacing.radii[1])}
-        return {name: self._rank_test(a[distinct], b, weights[distinct]) for name, (a, b) in measures.items()}
+        leads = {name: self._rank_test(a[distinct], b, weights[distinct]) for name, (a, b) in measures.items()}
+        return {name: lead / GAP_SPREAD if name == "gap" else lead for name, lead in leads.items()}
 
     def are_easier(self, class_weights: np.ndarray | None = None) -> bool:
         return max(self.ease(class_weights).values()) > RANK_LIMIT

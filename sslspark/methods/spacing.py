@@ -21,6 +21,8 @@ FEWEST_UNLABELED = 20
 COPY_RATIO = 0.6
 # Pairs count as near-copies only where they are this many times commoner among the labels than in the corpus.
 COPY_EXCESS = 2
+# Up to this share of near-copies may be chance neighbours. They share a fold, but count as rows of their own.
+FEW_COPIES = 0.2
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Spacing:
     """Distances are squared. Each pair of arrays is for the tested labelled rows, and for unlabeled ones."""
 
     groups: np.ndarray  # of each labelled row; near-copies share one
-    gaps: tuple[np.ndarray, np.ndarray]  # to the nearest labelled row of another group
+    gaps: tuple[np.ndarray, np.ndarray]  # to the nearest labelled row that is no near-copy
     radii: tuple[np.ndarray, np.ndarray]
 
     @classmethod
@@ -48,8 +50,9 @@ class Spacing:
         rows, columns = np.nonzero(ratios <= _copy_ratio(ratios.min(axis=1), unlabeled_gaps / unlabeled_radii))
         copies = sp.coo_matrix((np.ones(len(rows)), (tested[rows], others[rows, columns])), (labelled.shape[0],) * 2)
         groups = connected_components(copies, directed=False)[1]
-        gaps = np.where(groups[others] == groups[tested, None], np.inf, distances).min(axis=1)
-        return cls(groups, (gaps, unlabeled_gaps), (radii, unlabeled_radii))
+        if len(np.unique(groups[tested])) < (1 - FEW_COPIES) * len(tested):
+            distances[groups[others] == groups[tested, None]] = np.inf
+        return cls(groups, (distances.min(axis=1), unlabeled_gaps), (radii, unlabeled_radii))
 
 
 def _distances(queries: Matrix, points: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:

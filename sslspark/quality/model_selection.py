@@ -24,14 +24,15 @@ from sslspark.corpus import UNLABELED
 from sslspark.errors import InputError
 from sslspark.methods.base import encode_labels
 from sslspark.methods.conflicts import fingerprints
-from sslspark.methods.folds import assign_folds
+from sslspark.methods.folds import SURVEY_ROWS, assign_folds
+from sslspark.methods.spacing import Spacing
 
 
 class LabelledKFold(BaseCrossValidator):
     """Tests on labelled rows only, and trains on all other rows, the unlabeled ones included.
 
     In y, -1, None or NaN marks an unlabeled row. Classes are spread evenly over the folds. Labelled rows
-    of one group share a fold; without `groups`, identical rows do.
+    of one group share a fold; without `groups`, identical rows do, and near-copies among numeric ones.
     """
 
     def __init__(self, n_splits: int = 5, random_state: Any = 0) -> None:
@@ -47,7 +48,7 @@ class LabelledKFold(BaseCrossValidator):
         if y is None:
             raise InputError("LabelledKFold needs y, to tell which rows are labelled")
         labelled, labels = _labelled(y)
-        groups = _identities(_safe_indexing(X, labelled)) if groups is None else np.asarray(groups)[labelled]
+        groups = _copies(X, labelled) if groups is None else np.asarray(groups)[labelled]
         if (distinct := len(np.unique(groups))) < self.n_splits:
             raise InputError(f"{self.n_splits} folds need as many distinct labelled rows, but there are {distinct}")
         folds = assign_folds(labels, groups, self.n_splits, int(check_random_state(self.random_state).randint(2**31)))
@@ -82,10 +83,15 @@ def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return labelled, np.array(classes.tolist())[codes[labelled]]
 
 
-def _identities(X: Any) -> np.ndarray:
-    """Equal for identical rows, which may be raw text or records on their way into a pipeline."""
+def _copies(X: Any, labelled: np.ndarray) -> np.ndarray:
+    """Equal for copies among the labelled rows, which may be raw text or records on their way into a pipeline."""
     rows = sp.csr_matrix(X) if sp.issparse(X) else np.asarray(X, None if hasattr(X, "shape") else object)
-    if rows.ndim == 2 and rows.dtype.kind in "biuf":
-        return fingerprints(rows)
-    seen: dict[str, int] = {}
-    return np.array([seen.setdefault(repr(row), len(seen)) for row in rows.tolist()])
+    if rows.ndim != 2 or rows.dtype.kind not in "biuf":
+        seen: dict[str, int] = {}
+        return np.array([seen.setdefault(repr(row), len(seen)) for row in rows[labelled].tolist()])
+    unlabeled = np.setdiff1d(np.arange(rows.shape[0]), labelled)
+    own, others = (rows[part].astype(float) for part in (labelled, unlabeled[:: len(unlabeled) // SURVEY_ROWS + 1]))
+    # A pipeline may be about to fill in missing values.
+    finite = np.isfinite(own.sum() + others.sum())
+    spacing = Spacing.measure(own, np.arange(len(labelled)), others) if finite else None
+    return spacing.groups if spacing else fingerprints(own)
