@@ -31,7 +31,7 @@ class Split:
     def of(cls, corpus: Corpus, rows: Rows, n_folds: int, most_tested: int) -> "Split":
         """`rows` are a sample of the corpus. Of many labels only some are tested, and those in fewer folds."""
         labelled, unlabeled = np.flatnonzero(rows.labelled), np.flatnonzero(~rows.labelled)
-        surveyed = unlabeled[:: len(unlabeled) // SURVEY_ROWS + 1]
+        surveyed = survey(unlabeled, rows.numbers[unlabeled], corpus.seed)
         rate = min(most_tested / corpus.n_labelled, 1)
         chosen = np.flatnonzero(lottery(rows.numbers[labelled], corpus.seed) < rate)
         spacing, groups = None, labelled
@@ -46,6 +46,11 @@ class Split:
         distinct, trained_share = np.isin(np.arange(len(chosen)), firsts), 1 - rate / n_folds
         random = labelled_at_random(corpus)
         return cls(n_folds, folds, labelled[chosen], surveyed, distinct, spacing, random, trained_share)
+
+
+def survey(positions: np.ndarray, numbers: np.ndarray, seed: int) -> np.ndarray:
+    """Some of these rows, in a random order. Every n-th would be no sample of a table whose classes take turns."""
+    return positions[np.argsort(lottery(numbers, seed))[:SURVEY_ROWS]]
 
 
 def assign_folds(y: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:

@@ -27,7 +27,7 @@ SUGGESTED_SHARE = 1 / 8
 FINDINGS = {
     "confidence": ("are easier to classify than the others", "are harder to classify than the others"),
     "gap": ("are bunched together", "are spread more evenly than chance would spread them"),
-    "radius": ("are more typical than the others", "are less typical than the others"),
+    "radius": ("are more typical than the others",),
 }
 
 
@@ -87,7 +87,9 @@ class Comparison:
         return replace(held_out, reason=reason)
 
     def _difference(self) -> str | None:
-        name, lead = max(self.ease().items(), key=lambda measure: abs(measure[1]))
+        # A copy brings its row's rare words into the vocabulary, which makes that row look less typical than it is.
+        leads = {name: max(lead, 0) if name == "radius" else lead for name, lead in self.ease().items()}
+        name, lead = max(leads.items(), key=lambda measure: abs(measure[1]))
         # Other shares move the ranks too, but less than a choice within the classes does.
         if abs(lead) <= 2 * RANK_LIMIT and self.shares_differ():
             return "hold the classes in other shares than the unlabeled rows"

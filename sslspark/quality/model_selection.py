@@ -24,7 +24,7 @@ from sslspark.corpus import UNLABELED
 from sslspark.errors import InputError
 from sslspark.methods.base import encode_labels
 from sslspark.methods.conflicts import fingerprints
-from sslspark.methods.folds import SURVEY_ROWS, assign_folds
+from sslspark.methods.folds import assign_folds, survey
 from sslspark.methods.spacing import Spacing
 
 
@@ -90,7 +90,7 @@ def _copies(X: Any, labelled: np.ndarray) -> np.ndarray:
         seen: dict[str, int] = {}
         return np.array([seen.setdefault(repr(row), len(seen)) for row in rows[labelled].tolist()])
     unlabeled = np.setdiff1d(np.arange(rows.shape[0]), labelled)
-    own, others = (rows[part].astype(float) for part in (labelled, unlabeled[:: len(unlabeled) // SURVEY_ROWS + 1]))
+    own, others = (rows[part].astype(float) for part in (labelled, survey(unlabeled, unlabeled, 0)))
     # A pipeline may be about to fill in missing values.
     finite = np.isfinite(own.sum() + others.sum())
     spacing = Spacing.measure(own, np.arange(len(labelled)), others) if finite else None
