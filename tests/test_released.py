@@ -47,7 +47,7 @@ def test_a_model_predicts_as_it_did(model):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_the_models_hold_every_type_that_the_release_could_store():
     held = {name_of(kind) for model in MODELS for kind in held_types(TableModel.load(RELEASE / "models" / model))}
-    assert len(held) == 58
+    assert len(held - {"LabelRules"}) == 58  # which a model of that release gets by default
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from sslspark.errors import InputError
 from sslspark.methods import DEFAULT_METHOD, METHODS, make_method
+from sslspark.vetting.labels import as_list
 
 if TYPE_CHECKING:
     from sslspark.engine import Engine
     from sslspark.methods.base import Method
+
+REPEATABLE = ("labels", "unlabeled")
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,6 +27,21 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
+
+
+class Repeatable(argparse.Action):
+    """Stores a flag's value, or a list if the flag is given several times."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        earlier = as_list(getattr(namespace, self.dest))
+        setattr(namespace, self.dest, [*earlier, values] if earlier else values)
+
+
+def add_label_arguments(group: "argparse._ArgumentGroup") -> None:
+    group.add_argument(
+        "--unlabeled", action=Repeatable, metavar="VALUE", help="a label that means unlabeled, such as -1; repeatable"
+    )
+    group.add_argument("--accept-labels", action="store_true", help="labels that look like mistakes are meant")
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -123,6 +141,8 @@ def with_job_file(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.
             raise InputError(f"in {path}, {key} takes a value, not a table")
         if isinstance(value, bool) and isinstance(getattr(arguments, key.replace("-", "_")), bool):
             flags += [flag] * value
+        elif key in REPEATABLE:  # typed ones replace the file's
+            flags += [f"{flag}={part}" for part in as_list(value) if getattr(arguments, key) is None]
         else:
             flags.append(f"{flag}={_listed(value)}")
     arguments = parser.parse_args([argv[0], *flags, *argv[1:]])

@@ -8,15 +8,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sslspark.cli.arguments import chosen_engine, is_undecided
+from sslspark.cli.arguments import Repeatable, add_label_arguments, chosen_engine, is_undecided
 from sslspark.cli.outputs import refuse_overlaps
 from sslspark.errors import InputError
 from sslspark.journal import Journal
+from sslspark.vetting.labels import as_list
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from sslspark.engine import Blocks
+    from sslspark.engine import Blocks, Engine
     from sslspark.tables.columns import Columns
     from sslspark.tables.corpus import Inputs
     from sslspark.tables.formats import Piece
@@ -42,8 +43,14 @@ def add_input_arguments(parser: argparse.ArgumentParser, only_features: bool = F
     if only_features:
         parser.set_defaults(labels=None, unlabeled=None, edges=None)
         return
-    group.add_argument("--labels", metavar="FILE", help="a table of ids and labels, added to the input's own")
-    group.add_argument("--unlabeled", metavar="VALUE", help="a label that means unlabeled, such as -1")
+    group.add_argument(
+        "--labels",
+        action=Repeatable,
+        metavar="FILE",
+        help="a table of ids and labels, or a checked audit, added to the input's own; repeatable, and later files win",
+    )
+    group.add_argument("--classes", metavar="FILE", help="a table of the classes' names; any other label is refused")
+    add_label_arguments(group)
     group.add_argument("--features-col", metavar="NAME", help="a column of vectors (default: features)")
     group.add_argument(
         "--view", dest="views", action="append", metavar="NAME=A,B", help="the columns of one view; give it for each"
@@ -63,12 +70,13 @@ def open_input(arguments: argparse.Namespace, journal: Journal, output: str | No
     from sslspark.tables.columns import Columns
     from sslspark.tables.corpus import Inputs
     from sslspark.tables.formats import find_pieces
-    from sslspark.tables.sheets import restore
+    from sslspark.tables.listed import class_names
     from sslspark.tables.storage import is_url, locate
 
     if not arguments.input:
         raise InputError("give an INPUT, as an argument or in the job file")
-    sources = [name for name in (arguments.input, arguments.labels, arguments.edges) if name]
+    label_files, classes_file = list(filter(None, as_list(arguments.labels))), vars(arguments).get("classes")
+    sources = [name for name in (arguments.input, *label_files, classes_file, arguments.edges) if name]
     columns = Columns(**{part.name: vars(arguments)[part.name] for part in fields(Columns) if part.name in arguments})
     needs_spark = any(map(is_url, [*sources, output or ""]))
     pieces: Sequence[Piece] = ()
@@ -80,15 +88,22 @@ def open_input(arguments: argparse.Namespace, journal: Journal, output: str | No
             refuse_overlaps(arguments, ["output"], engine)
             locate(engine, output).check_output(arguments.overwrite)
         with journal.stage("read"):
-            labels = None
-            if arguments.labels:
-                sheet = locate(engine, arguments.labels)
-                labels = restore(sheet.read_small()) if sheet.holds_text() else sheet.read_small()
+            labels = [_read_sheet(engine, name) for name in label_files]
+            classes = class_names(_read_sheet(engine, classes_file), columns.label_col) if classes_file else None
             edges = locate(engine, arguments.edges).read() if arguments.edges else None
             source = locate(engine, arguments.input, pieces)
             tables = source.read(columns.label_col)
-        inputs = Inputs(columns, arguments.unlabeled, labels, edges, ordered=not is_url(arguments.input))
+        said = {"classes": classes, "accept_labels": vars(arguments).get("accept_labels", False)}
+        inputs = Inputs(columns, arguments.unlabeled, labels, edges, ordered=not is_url(arguments.input), **said)
         yield Opened(tables, inputs, source.holds_text())
+
+
+def _read_sheet(engine: "Engine", name: str) -> "pa.Table":
+    from sslspark.tables.sheets import restore
+    from sslspark.tables.storage import locate
+
+    sheet = locate(engine, name)
+    return restore(sheet.read_small()) if sheet.holds_text() else sheet.read_small()
 
 
 def _too_large(pieces: "Sequence[Piece]", columns: "Columns", arguments: argparse.Namespace, journal: Journal) -> bool:

@@ -1,6 +1,6 @@
 """What every method shares: a fit on any engine, and scikit-learn's interface on top of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
@@ -23,8 +23,9 @@ from sslspark.methods.conflicts import report_conflicts
 from sslspark.methods.fit import Fit
 from sslspark.params import Rule, check_parameters, integer, one_of, param
 from sslspark.scores import Scores
+from sslspark.vetting.labels import ARGUMENTS, ROWS_NAMED, LabelRules, listed_classes, name_rows, refuse
 
-UNLABELED_TEXT = ["-1", "-1.0", "", "nan", "<NA>"]
+UNLABELED_TEXT = ["-1", "-1.0", ""]
 FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
@@ -77,12 +78,14 @@ class Method(ClassifierMixin, BaseEstimator):
         """
         return self._fit(X, y, graph)
 
-    def _fit(self, X: Any, y: Any, graph: Any = None, extend: Callable[[Corpus], Corpus] | None = None) -> Self:
+    def _fit(
+        self, X: Any, y: Any, graph: Any = None, extend: Callable[[Corpus], Corpus] | None = None, classes: Any = None
+    ) -> Self:
         """`extend` adds to the corpus whatever else a method's own `fit` takes."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         self._forget()
-        self.classes_, codes = encode_labels(column_or_1d(y, warn=True))
+        self.classes_, codes = vetted_labels(column_or_1d(y, warn=True), classes)
         if X is None and graph is not None:
             X = np.empty((len(codes), 0), np.float32)
         else:
@@ -150,10 +153,14 @@ class Method(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and each row's index into them."""
-    # NumPy turns NaN and -1 into text when they stand in a list of strings.
-    labelled = (y == y) & (y != -1) if y.dtype.kind in "biuf" else ~np.isin(y.astype(str), UNLABELED_TEXT)
+def encode_labels(y: np.ndarray, known: Iterable[Any] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each row's index into them. A mark such as #N/A is a class only if it is `known` as one."""
+    if y.dtype.kind in "biuf":
+        labelled = (y == y) & (y != -1)
+    else:  # NumPy turns NaN and -1 into text when they stand in a list of strings
+        texts, places = np.unique(y.astype(str), return_inverse=True)
+        marks = {*UNLABELED_TEXT, *LabelRules().gap_marks(known)}
+        labelled = np.array([text.strip().lower() not in marks for text in texts.tolist()], bool)[places]
     if y.dtype == object:
         labelled &= np.array([label is not None for label in y], bool)
     given = np.array(y[labelled].tolist()) if y.dtype == object else y[labelled]
@@ -163,6 +170,29 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     codes = np.full(len(y), UNLABELED, np.int32)
     codes[labelled] = indices
     return classes.astype(y.dtype), codes
+
+
+def vetted_labels(y: np.ndarray, classes: Any = None, known: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """As `encode_labels`, refusing labels that look like mistakes, or are not among the `classes` if these are given.
+
+    For a part of a stream, `known` lists the classes so far, and only the others are questioned.
+    """
+    rules = LabelRules.of(None if classes is None else listed_classes(classes))
+    found, codes = encode_labels(y, (rules.classes or ()) if known is None else known)
+    names = list(map(str, found.tolist()))
+    n_unlabeled, *sizes = np.bincount(codes + 1, minlength=len(names) + 1).tolist()
+    counts = dict(zip(names, sizes, strict=True))
+    if known is not None and len(known):
+        clashes = rules.new_clashes(sorted(counts.keys() - set(map(str, known))), map(str, known))
+    else:
+        clashes = rules.clashes(counts, n_unlabeled)
+
+    def rows(wanted: list[str]) -> dict[str, str]:
+        places = {name: np.flatnonzero(codes == names.index(name))[:ROWS_NAMED].tolist() for name in wanted}
+        return {name: name_rows(first, counts[name], "position") for name, first in places.items()}
+
+    refuse(clashes, rows, ARGUMENTS)
+    return found, codes
 
 
 def decode_labels(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -21,9 +21,11 @@ from sslspark.scores import Scores
 from sslspark.tables.columns import Block, Columns, find_column, refuse_clashes, require_column, where
 from sslspark.tables.features import Featurizer, VectorColumn
 from sslspark.tables.fresh import NamedNumbers, adapted, given_labels
+from sslspark.tables.headers import header_rows, refuse_header_rows
 from sslspark.tables.predictions import append_columns, check_min_confidence, new_columns, output_names, output_schema
 from sslspark.tables.sequences import read_steps
 from sslspark.tables.values import convert, marker_of
+from sslspark.vetting.labels import LabelRules, as_list
 
 if TYPE_CHECKING:  # Spark's workers import this module, and have no use for scikit-learn
     from sslspark.methods.base import Method
@@ -55,11 +57,14 @@ class TableModel:
     label_type: pa.DataType
     marker: pa.Array  # the values that stand for no label
     attributes: dict[str, Any] = field(default_factory=dict)  # of the scikit-learn estimator, if one was fitted
+    rules: LabelRules = LabelRules()
 
     @classmethod
     def of(cls, method: "Method", model: Model | None, source: "TableCorpus") -> "TableModel":
         labels = source.classes, source.label_type, source.label_source.marker
-        return cls(*describe(method), model, source.featurizer, source.columns, *labels)
+        return cls(
+            *describe(method), model, source.featurizer, source.columns, *labels, rules=source.label_source.rules
+        )
 
     @classmethod
     def load(cls, path: str | Path | Folder) -> "TableModel":
@@ -126,6 +131,8 @@ class TableModel:
 
     def block(self, table: pa.Table, start: int = 0) -> Block:
         found = self.find_columns(table.column_names)
+        repeated = header_rows(table, found.get(self.label_col or ""), found.get(self.columns.id_col or ""))
+        refuse_header_rows(start + repeated, table.column_names)
         own = table.select(list(found.values())).rename_columns(list(found))
         return Block(own, start, self.columns.id_col if self.columns.id_col in found else None)
 
@@ -143,17 +150,24 @@ class TableModel:
         name = self.label_col
         if name is None or name not in block.table.column_names:
             return np.full(len(block), UNLABELED), self.classes
-        labels = given_labels(block, name, self.classes, self.marker)
+        labels = given_labels(block, name, self.classes, self.marker, self.rules)
         new = labels.take(where(pc.and_not(labels.is_valid(), pc.is_in(labels, self.classes))))
         classes = pa.concat_arrays([self.classes, new.unique()])
         return pc.index_in(labels, classes).fill_null(UNLABELED).to_numpy(), classes
 
-    def with_columns(self, unlabeled: Any = None, **columns: Any) -> "TableModel":
+    def with_columns(self, unlabeled: Any = None, accept_labels: bool = False, **columns: Any) -> "TableModel":
         """For tables that name a part differently, by the fields of `Columns`, or mark unlabeled rows otherwise."""
         named = {part: name for part, name in columns.items() if name is not None}
         changed = replace(self, columns=replace(self.columns, **named))
         if unlabeled is not None:
-            changed = replace(changed, marker=marker_of(unlabeled, self.classes.type))
+            # As text where it must be, since a CSV file may mark a gap among numbers by a word.
+            marker = marker_of(unlabeled, self.classes.type)
+            if not all(len(marker_of(mark, self.classes.type)) for mark in as_list(unlabeled) if mark != ""):
+                marker = marker_of(unlabeled, pa.large_string())
+            rules = replace(self.rules, marks_are_classes=LabelRules.of(unlabeled=unlabeled).marks_are_classes)
+            changed = replace(changed, marker=marker, rules=rules)
+        if accept_labels:
+            changed = replace(changed, rules=replace(changed.rules, accept=True))
         if not (sources := named.keys() & {"features_col", "feature_cols"}):
             return changed
         if not isinstance(self.featurizer, VectorColumn | NamedNumbers):
@@ -176,7 +190,7 @@ class TableModel:
         classes = convert(self.classes, kind)
         if len(classes.drop_null().unique()) < len(classes):
             return self
-        return replace(self, classes=classes, label_type=kind, marker=convert(self.marker, kind).drop_null())
+        return replace(self, classes=classes, label_type=kind)
 
 
 def describe(method: "Method") -> tuple[str, dict[str, Any]]:

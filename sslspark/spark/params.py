@@ -15,6 +15,7 @@ NAMES = Rule(
     "a list of names", lambda value: isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
 )
 LABEL = Rule("a label", lambda value: isinstance(value, str | int | float))
+LABELS = Rule("a list of labels", lambda value: isinstance(value, list | tuple) and all(map(LABEL.holds, value)))
 NONE = one_of(None)
 RENAMED = {"random_state": "seed"}
 
@@ -22,13 +23,14 @@ RENAMED = {"random_state": "seed"}
 @dataclass(kw_only=True)
 class Labels:
     label_col: str = param("label", "the labels; null or empty means unlabeled", NAME)
-    unlabeled: Any = param(None, "a label that means unlabeled, such as -1", LABEL, NONE)
+    unlabeled: Any = param(None, "a label that means unlabeled, such as -1", LABEL, LABELS, NONE)
 
 
 @dataclass(kw_only=True)
 class Roles(Labels):
     """The columns that a fitted model can still be pointed at."""
 
+    accept_labels: bool = param(False, "labels that look like mistakes are meant", one_of(True, False))
     features_col: str | None = param("features", "a column of arrays or ML vectors", NAME, NONE)
     sequence_col: str | None = param(None, "which sequence a row is a step of", NAME, NONE)
     order_col: str | None = param(None, "the order of the steps", NAME, NONE)
@@ -44,6 +46,11 @@ class Sources:
     view_cols: Any = param(
         None, "the columns of each view", Rule("a dict of lists", lambda value: isinstance(value, Mapping)), NONE
     )
+
+
+@dataclass(kw_only=True)
+class Taxonomy:
+    classes: Any = param(None, "the only labels that are allowed", LABELS, NONE)
 
 
 @dataclass(kw_only=True)

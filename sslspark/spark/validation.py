@@ -17,6 +17,7 @@ from sslspark.spark.persistence import Stored
 from sslspark.spark.transform import quoted
 from sslspark.tables.columns import find_column, listed_columns, plain, require_column
 from sslspark.tables.values import convert, tidy
+from sslspark.vetting.labels import LabelRules, as_list
 
 
 @dataclass(kw_only=True)
@@ -96,7 +97,13 @@ def _as_labels(values: Sequence[Any]) -> pa.Array:
 
 def _is_labelled(dataset: DataFrame, label: str, unlabeled: Any) -> str:
     """A condition in SQL. The spellings are written in hexadecimal, so that no label can be read as code."""
+    marks = [str(mark).removesuffix(".0") + end for mark in as_list(unlabeled) if mark != "" for end in ("", ".0")]
     is_float = dataset.select(label).dtypes[0][1] in ("float", "double")
-    marks = [] if unlabeled is None else [str(unlabeled).removesuffix(".0") + end for end in ("", ".0")]
-    spellings = ", ".join(f"string(X'{mark.encode().hex()}')" for mark in ["", *["NaN"] * is_float, *marks])
-    return f"{label} is not null and regexp_replace(string({label}), r'^\\s+|\\s+$', '') not in ({spellings})"
+    gaps = ["", *["nan"] * is_float, *LabelRules.of(unlabeled=unlabeled).gap_marks()]
+    text = f"regexp_replace(string({label}), r'^\\s+|\\s+$', '')"
+    unmarked = f"{text} not in ({_literals(['', *marks])}) and lower({text}) not in ({_literals(gaps)})"
+    return f"{label} is not null and {unmarked}"
+
+
+def _literals(texts: Sequence[str]) -> str:
+    return ", ".join(f"string(X'{text.encode().hex()}')" for text in texts)

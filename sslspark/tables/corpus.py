@@ -1,5 +1,6 @@
 """From Arrow blocks to the corpus that a method learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,11 @@ from sslspark.journal import Journal
 from sslspark.tables.columns import Block, Columns, refuse_clashes, require_column
 from sslspark.tables.features import Featurizer, Views, as_vectors, fit_featurizer
 from sslspark.tables.fresh import Unprocessed
+from sslspark.tables.headers import header_rows, refuse_header_rows
 from sslspark.tables.ids import index_ids, resolve_edges
 from sslspark.tables.labels import LabelSource
 from sslspark.tables.sequences import read_steps
+from sslspark.vetting.labels import LabelRules
 
 if TYPE_CHECKING:
     from sslspark.stages.runner import Features, Stages
@@ -29,15 +32,17 @@ class Inputs:
 
     columns: Columns = field(default_factory=Columns)
     unlabeled: Any = None
-    labels: pa.Table | None = None
+    labels: Sequence[pa.Table] = ()  # of ids and labels; a later one wins
     edges: Blocks[pa.Table] | None = None
     for_labelling: bool = True  # otherwise the table needs no labels, and gets no output columns
     ordered: bool = False  # the rows come in the same order in every run, so their places can stand in for ids
     raw_text: bool = False  # the method's learner makes its own features of the text
+    classes: Sequence[Any] | None = None  # the only labels that are allowed
+    accept_labels: bool = False  # labels that look like mistakes are meant
 
     @property
     def sources(self) -> dict[str, bool]:
-        given = {"has_labels_file": self.labels is not None, "has_edges": self.edges is not None}
+        given = {"has_labels_file": bool(self.labels), "has_edges": self.edges is not None}
         return {**given, "for_labelling": self.for_labelling}
 
     def resolve(self, names: list[str]) -> Columns:
@@ -66,16 +71,19 @@ def read_corpus(
     # Most passes need only the ids and labels, which are far lighter than the features.
     light = tables.map(_ids_and_labels, columns=inputs.columns, **inputs.sources).keep()
     shapes = light.map(lambda part: (part[0].num_rows, *part[1:])).collect()
-    starts, (_, schema, columns) = np.cumsum([0, *(shape[0] for shape in shapes)]), shapes[0]
+    starts, (_, schema, columns, _) = np.cumsum([0, *(shape[0] for shape in shapes)]), shapes[0]
+    for start, (*_, repeated) in zip(starts, shapes, strict=False):
+        refuse_header_rows(start + repeated, schema.names)
     if starts[-1] == 0:
         raise InputError("the table has no rows")
     keys = _as_blocks(light.map(lambda part: part[0]), starts, columns)
     header = Block(schema.empty_table(), 0, columns.id_col)
 
     directory = index_ids(keys, columns.id_col) if columns.id_col else None
-    if inputs.labels is not None and not inputs.ordered:
+    if inputs.labels and not inputs.ordered:
         require_column(schema.names, columns.id_col or "id", "--id-col")
-    source = LabelSource.of(header, columns, inputs.unlabeled, inputs.labels).spelt_like(keys)
+    rules = LabelRules.of(inputs.classes, inputs.accept_labels, inputs.unlabeled)
+    source = LabelSource.of(header, columns, inputs.unlabeled, inputs.labels, rules).spelt_like(keys)
     classes, counts = source.survey(keys, starts[-1], inputs.unlabeled is not None, journal)
     labels = keys.map(source.codes, classes=classes).keep()
     blocks = _as_blocks(tables, starts, columns)
@@ -119,11 +127,15 @@ def _raw_text(columns: Columns) -> Featurizer:
     return Unprocessed(tuple(columns.text_col), as_records=False)
 
 
-def _ids_and_labels(table: pa.Table, columns: Columns, **flags: bool) -> tuple[pa.Table, pa.Schema, Columns]:
+def _ids_and_labels(
+    table: pa.Table, columns: Columns, **flags: bool
+) -> tuple[pa.Table, pa.Schema, Columns, np.ndarray]:
+    """And the places of any repeated header lines."""
     columns = columns.resolve(table.column_names, **flags)
     names = list({columns.id_col, columns.label_col} - {None})
     # A table without columns would lose its length on the way to another process.
-    return table.select(names) if names else pa.table({"": pa.nulls(len(table))}), table.schema, columns
+    light = table.select(names) if names else pa.table({"": pa.nulls(len(table))})
+    return light, table.schema, columns, header_rows(table, columns.label_col, columns.id_col)
 
 
 def _as_blocks(tables: Blocks[pa.Table], starts: np.ndarray, columns: Columns) -> Blocks[Block]:

@@ -10,8 +10,10 @@ import scipy.sparse as sp
 from sslspark.arrays import Matrix, to_dense
 from sslspark.tables.columns import Block, is_text, where
 from sslspark.tables.features import Featurizer, VectorColumn, Views
+from sslspark.tables.labels import count_labels, describe_rows, first_rows
 from sslspark.tables.text import joined_text
-from sslspark.tables.values import convert, is_numeric, marker_of, parse_numbers, tidy
+from sslspark.tables.values import convert, is_numeric, marker_of, parse_numbers, tidy, without_marks
+from sslspark.vetting.labels import FLAGS_OF_PREDICT, LabelRules, refuse
 
 
 def adapted(featurizer: Featurizer) -> Featurizer:
@@ -73,17 +75,31 @@ class Unprocessed:
         return joined_text(block, self.names).to_numpy(zero_copy_only=False)[:, None]
 
 
-def given_labels(block: Block, name: str, classes: pa.Array, marker: pa.Array) -> pa.Array:
+def given_labels(block: Block, name: str, classes: pa.Array, marker: pa.Array, rules: LabelRules) -> pa.Array:
     """The column's labels in the type of the classes, and null for the unlabeled rows."""
     own = tidy(block.column(name))
     if pa.types.is_nested(own.type):
         block.refuse(where(own.is_valid()), name, f"holds {own.type}, not a label")
     if own.null_count == len(own):
         return pa.nulls(len(own), classes.type)
+    own = without_marks(own, convert(marker, own.type).drop_null(), rules.gap_marks(classes.to_pylist()))
     labels = convert(own, classes.type)
-    problem = f"has a label that is no {classes.type}, as the model's classes are,"
-    block.refuse(where(pc.and_(own.is_valid(), labels.is_null())), name, problem)
-    labels = pc.if_else(pc.is_in(labels, marker), None, labels)
+    for row in where(pc.and_(own.is_valid(), labels.is_null()))[:1]:
+        problem = f"has {own[row].as_py()!r}, a label that is no {classes.type}, as the model's classes are,"
+        block.refuse(np.array([row]), name, problem)
+    labels = without_marks(labels, convert(marker, classes.type).drop_null())
     minus_one = pc.and_not(pc.is_in(labels, marker_of(-1, classes.type)), pc.is_in(labels, classes))
     block.refuse(where(minus_one), name, "has -1, which is no class (if it means unlabeled, pass --unlabeled -1),")
+    _vet_new(block, labels, classes, rules)
     return labels
+
+
+def _vet_new(block: Block, labels: pa.Array, classes: pa.Array, rules: LabelRules) -> None:
+    counts = count_labels(without_marks(labels, classes))
+    new = {str(label): label for label in counts}
+
+    def rows(names: list[str]) -> dict[str, str]:
+        first = first_rows(block, labels, pa.array([new[name] for name in names], labels.type))
+        return describe_rows(names, first, {name: counts[new[name]] for name in names}, bool(block.id_col))
+
+    refuse(rules.new_clashes(new, map(str, classes.to_pylist())), rows, FLAGS_OF_PREDICT)

@@ -1,8 +1,7 @@
-"""The given labels: a column of the table, a separate table of ids and labels, or both."""
+"""The given labels: a column of the table, separate tables of ids and labels, or both."""
 
-import re
-import unicodedata
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,61 +13,68 @@ from sslspark.corpus import UNLABELED
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.journal import Journal
-from sslspark.tables.columns import Block, Columns, count_true, find_column, is_text, plain, require_column, where
-from sslspark.tables.values import convert, marker_of, parse_numbers, tidy
+from sslspark.tables.columns import Block, Columns, count_true, is_text, plain, where
+from sslspark.tables.listed import ROW_COLUMN as ROW_COLUMN
+from sslspark.tables.listed import Listed, listed_parts, merged, spelt_like
+from sslspark.tables.values import marker_of, parse_numbers, tidy, without_marks
+from sslspark.vetting.labels import FLAGS, ROWS_NAMED, LabelRules, class_name, name_rows, refuse, twin_clashes
 
 MOST_CLASSES = 20_000
-MISSING_MARKS = ("na", "n/a", "nan", "null", "none", "<na>", "?")
-COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
-# Where the input has no ids, a separate table names its rows by their place, counted from 1.
-ROW_COLUMN = "row"
+CLASSES_NAMED = 10
 
 
 @dataclass(frozen=True)
 class LabelSource:
     columns: Columns
     kind: pa.DataType  # of the predictions
-    marker: pa.Array  # the value, if any, that stands for no label
-    listed: tuple[pa.Array, pa.Array] | None  # ids and labels from a separate table
+    marker: pa.Array  # the values that the user says stand for no label
+    rules: LabelRules
+    listed: Listed | None = None  # from the separate tables
+    n_superseded: int = 0  # labels of one separate table that a later one changed
 
     @classmethod
-    def of(cls, sample: Block, columns: Columns, unlabeled: Any, labels: pa.Table | None) -> "LabelSource":
+    def of(
+        cls, sample: Block, columns: Columns, unlabeled: Any, tables: Sequence[pa.Table], rules: LabelRules
+    ) -> "LabelSource":
         own = sample.table[columns.label_col] if columns.label_col else pa.chunked_array([], pa.null())
-        ids = listed = None
-        if labels is not None:
-            if not columns.id_col and not find_column(labels.column_names, ROW_COLUMN):
-                raise InputError(f"the input has no column 'id' (--id-col), so --labels needs a column {ROW_COLUMN!r}")
-            ids = _listed_column(labels, (columns.id_col or ROW_COLUMN, "id"))
-            listed = _listed_column(labels, (columns.label_col, "label"))
-        typed = listed if listed is not None and pa.types.is_null(own.type) else own
-        values = typed.type.value_type if pa.types.is_dictionary(typed.type) else typed.type
-        if pa.types.is_nested(values) or isinstance(values, pa.BaseExtensionType):
-            raise InputError(f"labels must be single values, not {typed.type}")
+        parts = list(listed_parts(tables, columns))
+        for labels in (own, *(labels for _, labels in parts)):
+            values = labels.type.value_type if pa.types.is_dictionary(labels.type) else labels.type
+            if pa.types.is_nested(values) or isinstance(values, pa.BaseExtensionType):
+                raise InputError(f"labels must be single values, not {labels.type}")
+        typed = own
+        if parts and pa.types.is_null(own.type):  # the type of an empty column says nothing
+            typed = next((labels for _, labels in parts if labels.null_count < len(labels)), parts[0][1])
         marker = marker_of(unlabeled, plain(typed).type)
-        if ids is None or listed is None:
-            return cls(columns, typed.type, marker, None)
-        return cls(columns, typed.type, marker, _pairs(plain(ids), tidy(plain(listed)), row_keys(sample).type, marker))
+        if not parts:
+            return cls(columns, typed.type, marker, rules)
+
+        def cleared(labels: pa.Array) -> pa.Array:
+            return without_marks(tidy(labels), marker_of(unlabeled, labels.type), rules.gap_marks())
+
+        pairs = [(ids, plain(labels)) for ids, labels in parts]
+        return cls(columns, typed.type, marker, rules, *merged(pairs, row_keys(sample).type, marker.type, cleared))
 
     def spelt_like(self, keys: Blocks[Block]) -> "LabelSource":
-        """With the separate table's labels spelt as the input's own are: a spreadsheet turns True into TRUE."""
+        """With the separate tables' labels spelt as the input's own are."""
         if self.listed is None or not is_text(self.marker.type) or not self.columns.label_col:
             return self
-        own = {_essence(label): label for label in keys.map(replace(self, listed=None)._count).sum()[0]}
         ids, labels = self.listed
-        respelt = pa.array([own.get(_essence(label), label) for label in labels.to_pylist()], labels.type)
-        return replace(self, listed=(ids, respelt))
+        return replace(
+            self, listed=(ids, spelt_like(labels, list(keys.map(replace(self, listed=None)._count).sum()[0])))
+        )
 
     def read(self, block: Block) -> tuple[pa.Array, int, int]:
         """The block's labels; how many were listed; and how many of those overrode the table's."""
         own = block.column(self.columns.label_col) if self.columns.label_col else pa.nulls(len(block))
-        own = _without(tidy(own).cast(self.marker.type), self.marker)
-        if self.listed is None:
+        own = without_marks(tidy(own).cast(self.marker.type), self.marker, self.rules.gap_marks())
+        if self.listed is None or len(self.listed[0]) == 0:
             return own, 0, 0
         listed = self.listed_labels(block)
         return pc.coalesce(listed, own), len(listed) - listed.null_count, count_true(pc.not_equal(listed, own))
 
     def listed_labels(self, block: Block) -> pa.Array:
-        """Each row's label in the separate table, or null."""
+        """Each row's label in the separate tables, or null."""
         if self.listed is None:
             return pa.nulls(len(block), self.marker.type)
         ids, labels = self.listed
@@ -84,23 +90,39 @@ class LabelSource:
         counts, matched, overridden = blocks.map(self._count).sum()
         _refuse_too_many(len(counts))
         classes = pa.array(sorted(counts), self.marker.type)
-        _refuse_twins(classes)
-        if not marker_stated:
+        if not marker_stated and self.rules.classes is None:
             _refuse_minus_one(classes, has_gaps=counts.total() < n_rows)
-            _refuse_missing_marks(counts, n_rows)
+        self._vet(blocks, counts, n_rows)
         if self.listed is not None and (unknown := len(self.listed[0]) - matched):
             if matched == 0:
                 raise InputError("none of the ids in --labels is in the input")
             journal.warn(f"{unknown:,} of the {len(self.listed[0]):,} ids in --labels are not in the input")
         if overridden:
             journal.warn(f"--labels replaced {overridden:,} different label(s) of the input's own")
+        if self.n_superseded:
+            journal.warn(f"a later --labels replaced {self.n_superseded:,} different label(s) of an earlier one")
+        if unused := sorted(set(self.rules.classes or ()) - set(map(class_name, counts))):
+            shown = ", ".join(map(repr, unused[:CLASSES_NAMED])) + ", ..." * (len(unused) > CLASSES_NAMED)
+            journal.warn(f"{len(unused):,} of the classes have no labelled row, so no row will get them: {shown}")
         return classes, np.array([counts[label] for label in sorted(counts)], np.int64)
+
+    def _vet(self, blocks: Blocks[Block], counts: Counter, n_rows: int) -> None:
+        labels = {str(label): label for label in sorted(counts)}
+        named = {name: counts[label] for name, label in labels.items()}
+        clashes = self.rules.clashes(named, n_rows - counts.total(), self.columns.label_col or "label")
+
+        def rows(names: list[str]) -> dict[str, str]:
+            wanted = pa.array([labels[name] for name in names], self.marker.type)
+            found = blocks.map(lambda block: first_rows(block, self.read(block)[0], wanted)).sum()
+            return describe_rows(names, found, named, bool(self.columns.id_col))
+
+        refuse([*clashes, *twin_clashes(named)], rows, FLAGS)
 
     def _count(self, block: Block) -> tuple[Counter, int, int]:
         labels, matched, overridden = self.read(block)
-        values, counts = pc.value_counts(labels.drop_null()).flatten()
-        _refuse_too_many(len(values))
-        return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True))), matched, overridden
+        counts = count_labels(labels)
+        _refuse_too_many(len(counts))
+        return counts, matched, overridden
 
 
 def row_keys(block: Block) -> pa.Array:
@@ -108,66 +130,28 @@ def row_keys(block: Block) -> pa.Array:
     return tidy(block.column(block.id_col)) if block.id_col else pa.array(block.numbers + 1)
 
 
-def _listed_column(labels: pa.Table, names: tuple[str | None, str]) -> pa.ChunkedArray:
-    own_name, default = names
-    found = find_column(labels.column_names, own_name or default)
-    return labels[found or require_column(labels.column_names, default, "in --labels")]
+def count_labels(labels: pa.Array) -> Counter:
+    values, counts = pc.value_counts(labels.drop_null()).flatten()
+    return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
 
 
-def _pairs(ids: pa.Array, labels: pa.Array, id_kind: pa.DataType, marker: pa.Array) -> tuple[pa.Array, pa.Array]:
-    labels = _without(labels, convert(marker, labels.type).drop_null())
-    typed = convert(labels, marker.type)
-    for row in where(pc.and_(labels.is_valid(), typed.is_null()))[:1]:
-        raise InputError(f"--labels has the label {labels[row].as_py()!r}, but the input's labels are {marker.type}")
-    pairs = pa.table({"given": tidy(ids), "label": typed}).filter(typed.is_valid())
-    pairs = pairs.append_column("id", convert(plain(pairs["given"]), id_kind))
-    known = pairs.drop_null().group_by("id", use_threads=False).aggregate([("label", "min"), ("label", "max")])
-    for row in where(pc.not_equal(plain(known["label_min"]), plain(known["label_max"])))[:1]:
-        raise InputError(f"--labels gives the id {known['id'][row].as_py()!r} two different labels")
-    # Ids that cannot be the input's stay as nulls, to be counted as unknown.
-    strays = pairs.filter(pairs["id"].is_null())
-    columns = (known["id"], strays["id"]), (known["label_min"], strays["label"])
-    return pa.concat_arrays([plain(part) for part in columns[0]]), pa.concat_arrays(
-        [plain(part) for part in columns[1]]
-    )
+def first_rows(block: Block, labels: pa.Array, wanted: pa.Array) -> tuple[list[Any], ...]:
+    """For each wanted label, the keys of the first few rows that have it."""
+    places, keys = pc.index_in(labels, wanted), row_keys(block)
+    return tuple(keys.take(where(pc.equal(places, place))[:ROWS_NAMED]).to_pylist() for place in range(len(wanted)))
 
 
-def _without(labels: pa.Array, marker: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(labels, marker), None, labels) if len(marker) else labels
+def describe_rows(
+    names: Sequence[str], rows: Sequence[list[Any]], counts: Mapping[str, int], has_ids: bool
+) -> dict[str, str]:
+    noun = "id" if has_ids else "row"
+    described = (name_rows(first, counts[name], noun) for name, first in zip(names, rows, strict=True))
+    return dict(zip(names, described, strict=True))
 
 
 def _refuse_too_many(n_classes: int) -> None:
     if n_classes > MOST_CLASSES:
         raise InputError(f"the labels have over {MOST_CLASSES:,} different values; is --label-col the right column?")
-
-
-def _essence(label: str) -> str:
-    """Without what differs by slip or unseen: case, width, composition, spacing, control codes, a closing period."""
-    folded = unicodedata.normalize("NFKC", COLOUR_CODE.sub("", label)).casefold()
-    shown = "".join(char for char in " ".join(folded.split()) if unicodedata.category(char) not in ("Cc", "Cf"))
-    return re.sub(r"(?<=\w)\.0?$", "", shown.strip())
-
-
-def _refuse_twins(classes: pa.Array) -> None:
-    if not is_text(classes.type):
-        return
-    seen: dict[str, str] = {}
-    for label in classes.to_pylist():
-        twin = seen.setdefault(_essence(label), label)
-        if twin != label:
-            raise InputError(
-                f"the labels {twin!r} and {label!r} look like one class; spell them alike or further apart"
-            )
-
-
-def _refuse_missing_marks(counts: Counter, n_rows: int) -> None:
-    """NA may well be a class, but hardly when it fills most of a column that has no gaps."""
-    for label, count in counts.most_common(1):
-        if str(label).casefold() in MISSING_MARKS and counts.total() == n_rows and count > n_rows / 2:
-            raise InputError(
-                f"most labels are {label!r}: if that means unlabeled, pass --unlabeled {label}; "
-                "if a class, pass --unlabeled ''"
-            )
 
 
 def _refuse_minus_one(classes: pa.Array, has_gaps: bool) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from sslspark.engine import Blocks
 from sslspark.tables.columns import all_true, is_text, plain
+from sslspark.vetting.labels import as_list
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 MAY_COMPOSE = r"[\pM\x{1100}-\x{11FF}]"  # marks, and the letters of Korean syllables
@@ -75,11 +77,22 @@ def convert(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def marker_of(unlabeled: Any, kind: pa.DataType) -> pa.Array:
     """The labels of this type that stand for no label: a text column may hold -1 as -1.0."""
-    if unlabeled is None or pa.types.is_null(kind):
+    if pa.types.is_null(kind):
         return pa.array([], kind)
-    whole = re.fullmatch(r"(-?\d+)(\.0)?", str(unlabeled))
-    spellings = [whole[1], f"{whole[1]}.0"] if whole else [str(unlabeled)]
-    return convert(tidy(pa.array(spellings)), kind).drop_null()
+    spellings: list[str] = []
+    for mark in map(str, as_list(unlabeled)):
+        whole = re.fullmatch(r"(-?\d+)(\.0)?", mark)
+        spellings += [whole[1], f"{whole[1]}.0"] if whole else [mark]
+    return convert(tidy(pa.array(spellings, pa.string())), kind).drop_null()
+
+
+def without_marks(labels: pa.Array, marker: pa.Array, gap_marks: Sequence[str] = ()) -> pa.Array:
+    """Null in place of the marker's values, and of the gap marks in any letter case."""
+    if len(marker):
+        labels = pc.if_else(pc.is_in(labels, marker), None, labels)
+    if is_text(labels.type) and gap_marks:
+        labels = pc.if_else(pc.is_in(pc.ascii_lower(labels), pa.array(gap_marks, labels.type)), None, labels)
+    return labels
 
 
 def with_number_types(tables: Blocks[pa.Table]) -> Blocks[pa.Table]:

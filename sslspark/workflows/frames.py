@@ -18,6 +18,8 @@ from sslspark.quality.report import check_report
 from sslspark.saving.model import check_saving
 from sslspark.tables.columns import Columns
 from sslspark.tables.corpus import Inputs
+from sslspark.tables.listed import class_names
+from sslspark.vetting.labels import as_list, listed_classes
 from sslspark.workflows.labelling import Job, Labelled, ReportRequest, append_columns, label_tables
 
 FRAMES = ("DataFrame", "LazyFrame")
@@ -30,6 +32,8 @@ def label(
     labels: Any = None,
     edges: Any = None,
     unlabeled: Any = None,
+    classes: Any = None,
+    accept_labels: bool = False,
     probabilities: bool = False,
     min_confidence: float = 0.0,
     report: bool | str | Path | None = None,
@@ -45,7 +49,8 @@ def label(
     """The table with `prediction`, `confidence` and `label_source` added to every row.
 
     The keywords are the flags of `sslspark label`, such as `label_col` and `feature_cols`, and the
-    method's parameters; `labels`, `edges` and `checked` are tables. A Spark DataFrame is labelled on its
+    method's parameters; `labels`, `edges` and `checked` are tables. `labels` may be a list of tables, of which a
+    later one wins, and `classes` is a list or a table of names. A Spark DataFrame is labelled on its
     own cluster. `report="FILE.html"` writes the report; with `report=True` the result is the pair
     (table, report), and a notebook displays the report.
 
@@ -56,7 +61,10 @@ def label(
     if "seed" in params:
         params["random_state"] = params.pop("seed")
     columns = {part.name: params.pop(part.name) for part in fields(Columns) if part.name in params}
-    inputs = Inputs(Columns(**columns), unlabeled, None if labels is None else _to_arrow(labels))
+    if _library(classes) or isinstance(classes, pa.Table):
+        classes = class_names(_to_arrow(classes), columns.get("label_col"))
+    listed, classes = list(map(_to_arrow, as_list(labels))), None if classes is None else listed_classes(classes)
+    inputs = Inputs(Columns(**columns), unlabeled, listed, classes=classes, accept_labels=accept_labels)
     path, request = report if isinstance(report, str | Path) else None, None
     if report:
         check_report(path, overwrite)
