@@ -7,7 +7,20 @@ SOURCE = Path(__file__).parents[1] / "sslspark"
 # Each may import only those before it. Imports for annotations do not count.
 LAYERS = [
     *("errors", "access", "arrays", "intervals", "params", "journal", "engine", "corpus", "scores", "shares"),
-    *("vetting", "solvers", "graph", "methods", "theory", "tables", "saving", "stages", "quality", "workflows", "spark", "cli"),
+    *(
+        "vetting",
+        "solvers",
+        "graph",
+        "methods",
+        "theory",
+        "tables",
+        "saving",
+        "stages",
+        "quality",
+        "workflows",
+        "spark",
+        "cli",
+    ),
     "__main__",
 ]
 UPWARD = {("methods/base.py", "sslspark.saving.estimators")}  # `estimator.save` is a method, as users expect

@@ -40,6 +40,9 @@ def add_input_arguments(parser: argparse.ArgumentParser, only_features: bool = F
     group.add_argument("--feature-cols", metavar="A,B,C", help="numbers and categories (default: the rest, if numeric)")
     group.add_argument("--text-col", metavar="A,B", help="one or more columns of raw text (default: text)")
     group.add_argument("--embed", metavar="MODEL", help="a sentence-embedding model for the text, by name or folder")
+    group.add_argument("--keep-cols", metavar="A,B", help="features to use even if they look like an id or the label")
+    group.add_argument("--decimal-mark", metavar="point|comma", help="for columns where 1,234 could be either")
+    group.add_argument("--date-order", metavar="dmy|mdy|ymd", help="for columns where 01/02/2026 could be either")
     if only_features:
         parser.set_defaults(labels=None, unlabeled=None, edges=None)
         return

@@ -23,6 +23,7 @@ from sslspark.methods.conflicts import report_conflicts
 from sslspark.methods.fit import Fit
 from sslspark.params import Rule, check_parameters, integer, one_of, param
 from sslspark.scores import Scores
+from sslspark.vetting.columns import refuse_faulty_columns
 from sslspark.vetting.labels import ARGUMENTS, ROWS_NAMED, LabelRules, listed_classes, name_rows, refuse
 
 UNLABELED_TEXT = ["-1", "-1.0", ""]
@@ -91,6 +92,8 @@ class Method(ClassifierMixin, BaseEstimator):
         else:
             X = as_matrix(validate_data(self, X, **FEATURES))
         check_consistent_length(X, codes)
+        if hasattr(self, "feature_names_in_"):
+            refuse_faulty_columns(X, codes, self.feature_names_in_.tolist())
         self.sparse_input_ = sp.issparse(X)
         with LocalEngine() as engine:
             corpus = Corpus.from_arrays(engine, X, codes, self.classes_)

@@ -9,6 +9,7 @@ from pyspark.ml.param import Param, Params
 
 from sslspark.errors import InputError
 from sslspark.params import Parameter, Rule, number, one_of, param
+from sslspark.tables.columns import CHOICES
 
 NAME = Rule("a name", lambda value: isinstance(value, str))
 NAMES = Rule(
@@ -49,8 +50,13 @@ class Sources:
 
 
 @dataclass(kw_only=True)
-class Taxonomy:
+class Reading:
+    """What the fit is told about the labels and the columns."""
+
     classes: Any = param(None, "the only labels that are allowed", LABELS, NONE)
+    keep_cols: Any = param(None, "features to use even if they look like an id or the label", NAMES, NONE)
+    decimal_mark: str | None = param(None, "where 1,234 could be either", one_of(None, *CHOICES["decimal_mark"]))
+    date_order: str | None = param(None, "where 01/02/2026 could be either", one_of(None, *CHOICES["date_order"]))
 
 
 @dataclass(kw_only=True)

@@ -14,14 +14,14 @@ from sslspark.methods import METHODS, make_method
 from sslspark.params import Parameter, parameters
 from sslspark.saving.folder import Folder
 from sslspark.saving.model import TableModel
-from sslspark.spark.params import Outputs, Roles, Sources, Taxonomy, attributes, spark_name
+from sslspark.spark.params import Outputs, Reading, Roles, Sources, attributes, spark_name
 from sslspark.spark.persistence import Stored
 from sslspark.spark.transform import quoted, transformed
 from sslspark.tables.columns import Columns
 from sslspark.tables.corpus import Inputs
 from sslspark.workflows.labelling import Job, label_tables
 
-ROLES, SOURCES, TAXONOMY, OUTPUTS = map(parameters, (Roles, Sources, Taxonomy, Outputs))
+ROLES, SOURCES, READING, OUTPUTS = map(parameters, (Roles, Sources, Reading, Outputs))
 
 
 class LabelerModel(Stored, Model):
@@ -97,14 +97,17 @@ class Labeler(Stored, Estimator):
         if any(sources.values()) and not self.isSet("featuresCol"):
             roles["features_col"] = None
         unlabeled, views = roles.pop("unlabeled"), sources.pop("view_cols")
-        said = {"accept_labels": roles.pop("accept_labels"), **self._values(TAXONOMY)}
+        reading = self._values(READING)
+        said = {"accept_labels": roles.pop("accept_labels"), "classes": reading.pop("classes")}
         # The fit's own labels are dropped, so their names must not stand in the way of a feature's.
-        return Inputs(Columns(**roles, **sources, views=views, output_prefix=f"{self.uid}_"), unlabeled, **said)
+        return Inputs(
+            Columns(**roles, **sources, **reading, views=views, output_prefix=f"{self.uid}_"), unlabeled, **said
+        )
 
 
 @cache
 def estimator_class(method: str) -> type[Labeler]:
-    return _derived(Labeler, method, "", [*ROLES, *SOURCES, *TAXONOMY, *OUTPUTS, *_own_parameters(method)], [])
+    return _derived(Labeler, method, "", [*ROLES, *SOURCES, *READING, *OUTPUTS, *_own_parameters(method)], [])
 
 
 @cache

@@ -58,7 +58,7 @@ class Stages:
             return compute()
         with self._journal.stage("store"):
             kinds = blocks.map(lambda block: [str(block.table[name].type) for name in columns.features]).collect()[0]
-            settings = asdict(replace(columns, label_col=None, id_col=None, output_prefix=""))
+            settings = asdict(replace(columns, label_col=None, id_col=None, output_prefix="", keep_cols=None))
             named = type(columns.feature_cols).__name__
             key = fingerprint(__version__, settings, named, kinds, starts[-1], of_columns(blocks, columns.features))
 

@@ -14,6 +14,7 @@ from sslspark.errors import InputError
 
 OUTPUT_COLUMNS = ("prediction", "confidence", "label_source")
 NAMES_SHOWN = 12
+CHOICES = {"decimal_mark": ("point", "comma"), "date_order": ("dmy", "mdy", "ymd")}
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,17 @@ class Columns:
     sequence_col: str | None = None
     order_col: str | None = None
     output_prefix: str = ""
+    keep_cols: Sequence[str] | None = None  # features, even if they look like an id or the label
+    decimal_mark: str | None = None  # for columns whose own values leave it open
+    date_order: str | None = None  # likewise
 
     def __post_init__(self) -> None:
         for part in fields(self):
             tidied = _named_views if part.name == "views" else _as_names
             object.__setattr__(self, part.name, tidied(getattr(self, part.name)))
+        for name, allowed in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise InputError(f"--{name.replace('_', '-')} must be {' or '.join(allowed)}, not {value!r}")
 
     def resolve(
         self, names: Sequence[str], has_labels_file: bool, has_edges: bool, for_labelling: bool = True

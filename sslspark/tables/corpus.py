@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from sslspark.corpus import Corpus, Rows
+from sslspark.corpus import UNLABELED, Corpus, Rows
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.graph.blocks import Edges
 from sslspark.graph.given import graph_from_edges
 from sslspark.journal import Journal
-from sslspark.tables.columns import Block, Columns, refuse_clashes, require_column
+from sslspark.tables.columns import Block, Columns, refuse_clashes, require_column, where
 from sslspark.tables.features import Featurizer, Views, as_vectors, fit_featurizer
 from sslspark.tables.fresh import Unprocessed
 from sslspark.tables.headers import header_rows, refuse_header_rows
-from sslspark.tables.ids import index_ids, resolve_edges
+from sslspark.tables.ids import hash_ids, index_ids, resolve_edges
 from sslspark.tables.labels import LabelSource
+from sslspark.tables.screening import account, screened
 from sslspark.tables.sequences import read_steps
+from sslspark.tables.values import tidy
 from sslspark.vetting.labels import LabelRules
 
 if TYPE_CHECKING:
@@ -87,12 +89,14 @@ def read_corpus(
     classes, counts = source.survey(keys, starts[-1], inputs.unlabeled is not None, journal)
     labels = keys.map(source.codes, classes=classes).keep()
     blocks = _as_blocks(tables, starts, columns)
+    columns, faults = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), journal)
 
     def featurize() -> "Features":
         fitted = _raw_text(columns) if inputs.raw_text else fit_featurizer(blocks, columns, int(starts[-1]), journal)
         return fitted, blocks.map(lambda block, y: Rows(block.numbers, fitted.transform(block), y), labels).keep()
 
     featurizer, rows = stages.features(blocks, labels, starts, columns, featurize) if stages else featurize()
+    journal.facts["columns"] = account(columns, featurizer, faults)
     class_names = np.array(classes.to_pylist())
     corpus = Corpus(rows, labels, starts, featurizer.n_features, class_names, counts, journal=journal, stages=stages)
     if isinstance(featurizer, Views):
@@ -116,9 +120,23 @@ def add_features(tables: Blocks[pa.Table], columns: Columns, journal: Journal) -
     refuse_clashes(names[0], [name])
     columns = columns.resolve(names[0], has_labels_file=False, has_edges=False, for_labelling=False)
     blocks = _as_blocks(tables, np.cumsum([0, *sizes]), columns)
+    labels = blocks.map(_label_hashes, name=columns.label_col).keep()
+    n_labelled = labels.map(lambda y: int(np.count_nonzero(y != UNLABELED))).sum()
+    columns, faults = screened(blocks, labels, columns, sum(sizes), n_labelled, journal)
     featurizer = fit_featurizer(blocks, columns, sum(sizes), journal)
+    journal.facts["columns"] = account(columns, featurizer, faults)
     extended = blocks.map(lambda block: block.table.append_column(name, as_vectors(featurizer.transform(block))))
     return extended.keep(), featurizer.n_features
+
+
+def _label_hashes(block: Block, name: str | None) -> np.ndarray:
+    """In place of classes, for a command that takes the labels as they come."""
+    hashes = np.full(len(block), UNLABELED)
+    if name and not pa.types.is_nested(block.table[name].type):
+        labels = tidy(block.column(name))
+        if len(rows := where(labels.is_valid())):
+            hashes[rows] = hash_ids(labels.take(rows)) >> np.uint64(1)
+    return hashes
 
 
 def _raw_text(columns: Columns) -> Featurizer:

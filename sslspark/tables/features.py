@@ -1,6 +1,6 @@
 """From a table's columns to a matrix of features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
@@ -13,7 +13,7 @@ from sslspark.arrays import Matrix, to_dense
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.journal import Journal
-from sslspark.tables.columns import Block, Columns, Remaining, is_text, where
+from sslspark.tables.columns import Block, Columns, is_text, where
 from sslspark.tables.embedding import EmbeddedText
 from sslspark.tables.tabular import TableColumns
 from sslspark.tables.text import WeightedTerms
@@ -42,8 +42,7 @@ def fit_featurizer(blocks: Blocks[Block], columns: Columns, n_rows: int, journal
     elif columns.text_col:
         parts.append(WeightedTerms.fit(blocks, columns.text_col, n_rows))
     if columns.feature_cols:
-        named = not isinstance(columns.feature_cols, Remaining)
-        parts.append(TableColumns.fit(blocks, columns.feature_cols, n_rows, named, journal))
+        parts.append(TableColumns.fit(blocks, columns, n_rows, journal))
     if not parts:
         return NoFeatures()
     if useful := [part for part in parts if part.n_features]:
@@ -91,9 +90,8 @@ class Views:
         parts = {}
         for view, names in columns.views.items():
             texts = [name for name in names if name in (columns.text_col or [])]
-            own = Columns(
-                text_col=texts, feature_cols=[name for name in names if name not in texts], embed=columns.embed
-            )
+            others = [name for name in names if name not in texts]
+            own = replace(columns, text_col=texts, feature_cols=others, views=None)
             if len(names) == 1 and pa.types.is_nested(schema.field(names[0]).type):
                 own = Columns(features_col=names[0])
             try:

@@ -13,15 +13,15 @@ from sslspark.arrays import Matrix
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.journal import Journal
-from sslspark.tables.columns import Block, is_text
+from sslspark.tables.columns import Block, Columns, Remaining, is_text
+from sslspark.tables.notations import MOSTLY, PLAIN, PLAIN_GAPS, Readings, candidates, read_spelt, read_unambiguous
 from sslspark.tables.values import is_numeric, parse_numbers
 
-GAP_SPELLINGS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "\\n"]
 NUMBER_SPELLINGS = {"true": 1, "false": 0} | {
     sign + word: np.inf for sign in ("", "+", "-") for word in ("inf", "infinity")
 }
-# A column with at least this share of numbers is taken for one of numbers, and its other values for mistakes.
-MOSTLY = 0.95
+# A fit must find these another notation: the plain one takes 25-03-26 for the year 25, and misses a closing PM.
+NOT_ISO = r"^\d{1,3}-\d+-\d|:\d\d.*[ap]\.?m\b"
 MOST_CATEGORIES = 100
 CATEGORY_LENGTH = 200
 CATEGORY_SAMPLE_ROWS = 100_000
@@ -47,20 +47,23 @@ class NumberColumn:
     mean: float
     scale: float
     has_gaps: bool
+    notation: str = PLAIN  # how text spells the values
 
     @classmethod
-    def of(cls, name: str, tally: Tally) -> "NumberColumn":
+    def of(cls, name: str, tally: Tally, notation: str) -> "NumberColumn":
         mean = np.average(tally.mean, weights=tally.numbers)
         variance = np.average(tally.variance + (tally.mean - mean) ** 2, weights=tally.numbers)
         varies = tally.low.min() < tally.high.max() and variance > 0
-        return cls(name, float(mean), float(variance**-0.5) if varies else 0.0, bool(tally.gaps.any()))
+        return cls(name, float(mean), float(variance**-0.5) if varies else 0.0, bool(tally.gaps.any()), notation)
 
     @property
     def n_features(self) -> int:
         return (self.scale > 0) + self.has_gaps
 
     def encode(self, block: Block) -> list[np.ndarray]:
-        values, gaps = column_numbers(block, self.name)
+        values, gaps = column_numbers(block, self.name, notation=self.notation)
+        if self.notation == PLAIN and len(words := np.flatnonzero(np.isnan(values) & ~gaps)):
+            values[words], gaps[words] = read_unambiguous(_as_text(block, self.name).take(words))
         _refuse_words(block, self.name, np.isnan(values) & ~gaps, "holds numbers, but has {}")
         return [np.where(gaps, 0, (values - self.mean) * self.scale)] * (self.scale > 0) + [gaps] * self.has_gaps
 
@@ -96,15 +99,25 @@ class TableColumns:
     columns: tuple[NumberColumn | CategoryColumn, ...]
 
     @classmethod
-    def fit(
-        cls, blocks: Blocks[Block], names: Sequence[str], n_rows: int, named: bool, journal: Journal
-    ) -> "TableColumns":
-        """Columns that the user has not `named` must all hold numbers."""
-        tallies = np.array(blocks.map(_tallies, names=names, named=named).collect()).transpose(1, 2, 0)
+    def fit(cls, blocks: Blocks[Block], columns: Columns, n_rows: int, journal: Journal) -> "TableColumns":
+        """Columns that the user has not named must all hold numbers."""
+        names, named = list(columns.feature_cols or []), not isinstance(columns.feature_cols, Remaining)
+        notations = dict.fromkeys(names, PLAIN)
+        tallies = _tally(blocks, notations, named)
+        texts = []
+        if columns.decimal_mark == "comma":  # then 1.234 is not what the plain notation makes of it
+            texts = blocks.map(lambda block: [name for name in names if is_text(block.table[name].type)]).collect()[0]
+        if worded := [name for name in names if tallies[name].words.any() or name in texts]:
+            readings = blocks.map(_readings, names=worded, notations=candidates(columns, dates=named)).sum()
+            chosen = {name: part.notation(name, columns) for name, part in zip(worded, readings, strict=True)}
+            if spelt := {name: notation for name, notation in chosen.items() if notation}:
+                notations, tallies = notations | spelt, tallies | _tally(blocks, spelt, named)
         found: dict[str, NumberColumn | CategoryColumn] = {}
-        for name, tally in zip(names, map(Tally._make, tallies), strict=True):
-            if tally.numbers.sum() > MOSTLY * (tally.numbers + tally.words).sum():
-                found[name] = NumberColumn.of(name, tally)
+        for name, tally in tallies.items():
+            if not named and tally.words.any():
+                blocks.map(_refuse_unnamed, name=name, notation=notations[name]).collect()
+            if notations[name] or tally.numbers.sum() > MOSTLY * (tally.numbers + tally.words).sum():
+                found[name] = NumberColumn.of(name, tally, notations[name])
                 if not named and (gaps := int(tally.gaps.sum())):
                     journal.warn(f"column {name!r} has {gaps:,} missing value(s), which were given its mean")
         if others := [name for name in names if name not in found]:
@@ -126,35 +139,45 @@ class TableColumns:
         return np.ascontiguousarray(features.T)
 
 
-def column_numbers(block: Block, name: str, dates: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def column_numbers(
+    block: Block, name: str, dates: bool = True, notation: str = PLAIN, strict: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """A column as floats, dates in seconds, with NaN for gaps and for words; and which are the gaps."""
     column = block.column(name)
     if is_text(column.type):
-        values, gaps = _read_text(column, dates)
+        values, gaps = read_spelt(column, notation) if notation else _read_text(column, dates, strict)
     elif pa.types.is_nested(column.type) or "binary" in str(column.type):
         raise InputError(f"column {name!r} holds {column.type}, not single values; choose columns with --feature-cols")
     elif is_numeric(column.type) or pa.types.is_null(column.type):
         values = parse_numbers(column).astype(np.float64, copy=False)
         gaps = np.isnan(values)
+    elif pa.types.is_time(column.type) and notation:
+        values, gaps = read_spelt(_as_text(block, name), notation)
     else:
-        values, gaps = _read_text(column.cast(pa.large_string()), dates)
+        values, gaps = _read_text(_as_text(block, name), dates, strict)
     block.refuse(np.flatnonzero(np.isinf(values)), name, "has an infinite value")
     return values, gaps
 
 
-def _read_text(column: pa.Array, dates: bool) -> tuple[np.ndarray, np.ndarray]:
+def _read_text(column: pa.Array, dates: bool, strict: bool) -> tuple[np.ndarray, np.ndarray]:
     values, gaps = parse_numbers(column).copy(), np.zeros(len(column), bool)
     rest = np.flatnonzero(np.isnan(values))
     words, codes = _distinct(pc.utf8_lower(pc.utf8_trim_whitespace(column.take(rest).fill_null(""))))
     meanings = pa.array(NUMBER_SPELLINGS.values()).take(pc.index_in(words, pa.array(NUMBER_SPELLINGS.keys())))
     if dates:
         stamps = pc.replace_substring(pc.utf8_slice_codeunits(words, 0, 19), "t", " ")
+        if strict:
+            stamps = pc.if_else(pc.match_substring_regex(words, NOT_ISO), None, stamps)
         for pattern in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d"):
             seconds = pc.strptime(stamps, pattern, "s", error_is_null=True).cast(pa.int64())
             meanings = pc.coalesce(meanings, seconds.cast(pa.float64()))
     values[rest] = parse_numbers(meanings)[codes]
-    gaps[rest] = pc.is_in(words, pa.array(GAP_SPELLINGS)).to_numpy(zero_copy_only=False)[codes]
+    gaps[rest] = pc.is_in(words, pa.array(PLAIN_GAPS)).to_numpy(zero_copy_only=False)[codes]
     return values, gaps
+
+
+def _as_text(block: Block, name: str) -> pa.Array:
+    return block.column(name).cast(pa.large_string())
 
 
 def _distinct(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
@@ -167,22 +190,41 @@ def _refuse_words(block: Block, name: str, words: np.ndarray, problem: str) -> N
         block.refuse(np.array([row]), name, problem.format(repr(str(block.column(name)[int(row)]))[:40]))
 
 
-def _tallies(block: Block, names: Sequence[str], named: bool) -> list[tuple]:
+def _refuse_unnamed(block: Block, name: str, notation: str) -> None:
+    values, gaps = column_numbers(block, name, False, notation)
+    problem = "is not numeric (choose with --feature-cols or --text-col): it has {}"
+    _refuse_words(block, name, np.isnan(values) & ~gaps, problem)
+
+
+def _readings(block: Block, names: Sequence[str], notations: list[str]) -> tuple[Readings, ...]:
+    declared = pa.array([], pa.large_string())
+    texts = (declared if _is_categorical(block, name) else _as_text(block, name) for name in names)
+    return tuple(Readings.of(text, notations) for text in texts)
+
+
+def _is_categorical(block: Block, name: str) -> bool:
+    return pa.types.is_dictionary(block.table[name].type)
+
+
+def _tally(blocks: Blocks[Block], notations: dict[str, str], named: bool) -> dict[str, Tally]:
+    tallies = np.array(blocks.map(_tallies, notations=notations, named=named).collect()).transpose(1, 2, 0)
+    return dict(zip(notations, map(Tally._make, tallies), strict=True))
+
+
+def _tallies(block: Block, notations: dict[str, str], named: bool) -> list[tuple]:
     tallies = []
-    for name in names:
-        values, gaps = column_numbers(block, name, dates=named)
-        if named and pa.types.is_dictionary(block.table[name].type):  # declared as categories, even if numbers
+    for name, notation in notations.items():
+        values, gaps = column_numbers(block, name, named, notation, strict=True)
+        if named and _is_categorical(block, name):  # declared as categories, even if numbers
             values = np.full(len(block), np.nan)
         words, x = np.isnan(values) & ~gaps, values[~np.isnan(values)]
-        if not named:
-            _refuse_words(block, name, words, "is not numeric (choose with --feature-cols or --text-col): it has {}")
         moments = (x.mean(), x.var(), x.min(), x.max()) if len(x) else (0, 0, np.inf, -np.inf)
         tallies.append((len(x), gaps.sum(), words.sum(), *moments))
     return tallies
 
 
 def _categories(block: Block, name: str) -> pa.Array:
-    values = pc.utf8_trim_whitespace(block.column(name).cast(pa.large_string()).fill_null(""))
+    values = pc.utf8_trim_whitespace(_as_text(block, name).fill_null(""))
     return pc.utf8_slice_codeunits(values, 0, CATEGORY_LENGTH)
 
 
