@@ -89,7 +89,7 @@ def test_a_gain_is_clear_when_the_sign_test_says_so(wins, losses):
 def test_compare_shows_the_graph_winning_on_rings(tmp_path, capsys):
     angles, truth = np.random.default_rng(0).uniform(0, 2 * np.pi, 4000), np.arange(4000) % 2
     X = np.column_stack([np.cos(angles), np.sin(angles)]) * (1 + 0.08 * truth[:, None])
-    pq.write_table(as_table(X, hide(truth, 20)), tmp_path / "in.parquet")
+    pq.write_table(as_table(X, hide(truth, 20, seed=1)), tmp_path / "in.parquet")
     assert main(["compare", str(tmp_path / "in.parquet"), "--methods", "spreading"]) == 0
     heading, _, baseline, spreading, best, _ = capsys.readouterr().out.splitlines()
     assert heading.startswith("40 of 40 given labels")

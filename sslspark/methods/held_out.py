@@ -12,7 +12,7 @@ FEWEST_HELD_OUT = 10
 # The error falls about as this power of the number of labels.
 LEARNING_RATE = 0.35
 # The fitted count of wrong labels is itself rough, and mostly low.
-WRONG_LABELS_MARGIN = 1.4
+WRONG_LABELS_MARGIN = 1.7
 POWERS, WRONG_SHARES = np.geomspace(0.25, 8, 16), np.linspace(0, 0.3, 31)
 
 

@@ -25,6 +25,7 @@ from sslspark.tables.headers import header_rows, refuse_header_rows
 from sslspark.tables.predictions import append_columns, check_min_confidence, new_columns, output_names, output_schema
 from sslspark.tables.sequences import read_steps
 from sslspark.tables.values import convert, marker_of
+from sslspark.tables.vocabulary import Vocabulary
 from sslspark.vetting.labels import LabelRules, as_list
 
 if TYPE_CHECKING:  # Spark's workers import this module, and have no use for scikit-learn
@@ -58,13 +59,14 @@ class TableModel:
     marker: pa.Array  # the values that stand for no label
     attributes: dict[str, Any] = field(default_factory=dict)  # of the scikit-learn estimator, if one was fitted
     rules: LabelRules = LabelRules()
+    vocabulary: Vocabulary | None = None
 
     @classmethod
-    def of(cls, method: "Method", model: Model | None, source: "TableCorpus") -> "TableModel":
-        labels = source.classes, source.label_type, source.label_source.marker
-        return cls(
-            *describe(method), model, source.featurizer, source.columns, *labels, rules=source.label_source.rules
-        )
+    def of(
+        cls, method: "Method", model: Model | None, source: "TableCorpus", vocabulary: Vocabulary | None
+    ) -> "TableModel":
+        labels, rules = (source.classes, source.label_type, source.label_source.marker), source.label_source.rules
+        return cls(*describe(method), model, source.featurizer, source.columns, *labels, {}, rules, vocabulary)
 
     @classmethod
     def load(cls, path: str | Path | Folder) -> "TableModel":
@@ -143,7 +145,8 @@ class TableModel:
         if len(block) == 0:
             return Scores.of(np.zeros((0, len(self.classes)), np.float32))
         steps = [read_steps(block, self.columns)] if self.sequential else []
-        return self.model.scores(adapted(self.featurizer).transform(block), *steps).normalised()
+        scores = self.model.scores(adapted(self.featurizer).transform(block), *steps).normalised()
+        return self.vocabulary.temper(block, scores) if self.vocabulary else scores
 
     def given(self, block: Block) -> tuple[np.ndarray, pa.Array]:
         """Each row's given label as an index into the classes, and the classes, followed by any that are new."""

@@ -18,7 +18,7 @@ from sslspark.tables.features import Featurizer, Views, as_vectors, fit_featuriz
 from sslspark.tables.fresh import Unprocessed
 from sslspark.tables.headers import header_rows, refuse_header_rows
 from sslspark.tables.ids import hash_ids, index_ids, resolve_edges
-from sslspark.tables.labels import LabelSource
+from sslspark.tables.labels import LabelSource, row_keys
 from sslspark.tables.screening import account, screened
 from sslspark.tables.sequences import read_steps
 from sslspark.tables.values import tidy
@@ -99,6 +99,8 @@ def read_corpus(
     journal.facts["columns"] = account(columns, featurizer, faults)
     class_names = np.array(classes.to_pylist())
     corpus = Corpus(rows, labels, starts, featurizer.n_features, class_names, counts, journal=journal, stages=stages)
+    if columns.id_col:
+        corpus = replace(corpus, keys=keys.map(_id_hashes))
     if isinstance(featurizer, Views):
         corpus = replace(corpus, views=featurizer.spans)
     if columns.has_steps:
@@ -127,6 +129,12 @@ def add_features(tables: Blocks[pa.Table], columns: Columns, journal: Journal) -
     journal.facts["columns"] = account(columns, featurizer, faults)
     extended = blocks.map(lambda block: block.table.append_column(name, as_vectors(featurizer.transform(block))))
     return extended.keep(), featurizer.n_features
+
+
+def _id_hashes(block: Block) -> np.ndarray:
+    """Of the ids as text, so that they are the same whichever format stored them."""
+    ids = row_keys(block)
+    return hash_ids(ids.cast(pa.large_string()) if pa.types.is_integer(ids.type) else ids)
 
 
 def _label_hashes(block: Block, name: str | None) -> np.ndarray:

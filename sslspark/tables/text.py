@@ -33,6 +33,7 @@ class WeightedTerms:
     names: tuple[str, ...]
     terms: np.ndarray  # ascending hashes
     weights: np.ndarray
+    n_rows: float = 0.0  # that the terms were counted in
 
     @classmethod
     def fit(cls, blocks: Blocks[Block], names: Sequence[str], n_rows: int) -> "WeightedTerms":
@@ -40,8 +41,8 @@ class WeightedTerms:
         terms, counts = blocks.map(_frequencies, names=names, rate=rate).reduce(_merge)
         # A term that only one row holds relates it to no other.
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_TERMS, np.count_nonzero(counts > 1))])
-        weights = np.log((max(rate * n_rows, counts.max(initial=0)) + 1) / counts[kept])
-        return cls(tuple(names), terms[kept], weights.astype(np.float32))
+        counted = float(max(rate * n_rows, counts.max(initial=0)))
+        return cls(tuple(names), terms[kept], np.log((counted + 1) / counts[kept]).astype(np.float32), counted)
 
     @property
     def n_features(self) -> int:
@@ -50,9 +51,25 @@ class WeightedTerms:
     def transform(self, block: Block) -> Matrix:
         return stack_rows([self._weigh(*run) for run in count_terms(_untrimmed_text(block, self.names))])
 
-    def _weigh(self, terms: np.ndarray, counts: Matrix) -> Matrix:
+    def commonness(self, block: Block) -> np.ndarray:
+        """The mean, over each text's terms, of the log of the rows that hold them; NaN for a text without any."""
+        parts = []
+        for terms, counts in count_terms(_untrimmed_text(block, self.names)):
+            columns, known = self._find(terms)
+            counts.data = 1 + np.log(counts.data)
+            totals = row_sums(counts)
+            logs = counts @ ((np.log(self.n_rows + 1) - self.weights[columns]) * known)
+            parts.append(logs / np.where(totals > 0, totals, np.nan))
+        return np.concatenate(parts)
+
+    def _find(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's column, and whether it has one."""
         columns = np.minimum(np.searchsorted(self.terms, terms), self.n_features - 1).astype(np.int32)
-        weights = self.weights[columns] * (self.terms[columns] == terms)
+        return columns, self.terms[columns] == terms
+
+    def _weigh(self, terms: np.ndarray, counts: Matrix) -> Matrix:
+        columns, known = self._find(terms)
+        weights = self.weights[columns] * known
         values = (1 + np.log(counts.data)) * weights.take(counts.indices)
         shape = (counts.shape[0], self.n_features)
         squares = sp.csr_matrix((values**2, counts.indices, counts.indptr), counts.shape)

@@ -26,6 +26,7 @@ from sslspark.tables.predictions import (
     output_names,
     output_schema,
 )
+from sslspark.tables.vocabulary import Vocabulary
 
 if TYPE_CHECKING:  # Spark's workers import this module, and have no use for scikit-learn
     from sslspark.methods.base import Method
@@ -91,6 +92,8 @@ def label_tables(tables: Blocks[pa.Table], job: Job, journal: Journal) -> Labell
             journal.warn("the report names rows by their place, which Spark does not keep; name an id with --id-col")
         scores, model = stages.solve(job.method, corpus, source.edges) if stages else job.method.learn(corpus)
         with journal.stage("solve"):
+            if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus):
+                scores = source.blocks.map(vocabulary.temper, scores).map(Scores.settled, corpus.labels).keep()
             added = scores.map(
                 new_columns, corpus.labels, classes=classes, kind=kind, names=names, least=job.min_confidence
             ).keep()
@@ -109,7 +112,8 @@ def label_tables(tables: Blocks[pa.Table], job: Job, journal: Journal) -> Labell
         if job.report:
             with journal.stage("report"):
                 summary["assessment"], report = _report(job.method, job.report.checked, shown, source, scores, summary)
-    return Labelled(added, output_schema(names, kind), summary, TableModel.of(job.method, model, source), report)
+    saved = TableModel.of(job.method, model, source, vocabulary)
+    return Labelled(added, output_schema(names, kind), summary, saved, report)
 
 
 def _report(

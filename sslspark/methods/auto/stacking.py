@@ -17,6 +17,8 @@ from sslspark.shares import class_weights, plausible_shares, stated_shares
 CAUTIOUS_WEIGHT = 1.6
 # With fitted shares, this many times the squared held-out error is the probability that follows the shares alone.
 RESERVE, MOST_RESERVE = 4, 0.15
+# Weighted to the fitted shares, fewer labels than this cannot show that the shares are all that differs.
+FEWEST_EFFECTIVE = 30
 CAPPING_ROUNDS = 3
 
 
@@ -45,8 +47,10 @@ class Stacking:
             return replace(self, cautious=cautious)
         shifted = replace(self, fits_shares=True, cautious=cautious)
         shares = shifted._likeliest(self.fair).probabilities(self.hearing.cross_fitted).mean(axis=0)
-        # If they differ within each class too, the corpus's confusions would pass for its shares.
-        if comparison.are_easier(shares / np.maximum(self.corpus.label_counts, 1)):
+        ratios = shares / np.maximum(self.corpus.label_counts, 1)
+        n_effective = ratios[self.y].sum() ** 2 / np.square(ratios[self.y]).sum()
+        # If they differ within the classes too, the corpus's confusions would pass for its shares.
+        if comparison.are_easier(ratios) or (cautious and n_effective < FEWEST_EFFECTIVE):
             return replace(self, cautious=True)
         return shifted
 
