@@ -26,7 +26,7 @@ LEAST_TRUST_BESIDE_OTHERS = 0.5
 @dataclass(frozen=True)
 class Vocabulary:
     terms: WeightedTerms
-    usual: float  # the commonness below which a text is unusual
+    usual: np.ndarray  # for each class, the commonness below which a text of it is unusual
     least_trust: float
 
     @classmethod
@@ -38,16 +38,18 @@ class Vocabulary:
         commonness, y, sampled = map(np.concatenate, zip(*parts, strict=True))
         if not (sampled := sampled & ~np.isnan(commonness)).any():
             return None
-        limit, median = np.quantile(commonness[sampled], [UNUSUAL_SHARE, 0.5])
-        # A small class may have words of its own, such as another language's, and then it sets the limit.
+        usual = np.full(corpus.n_classes, np.quantile(commonness[sampled], UNUSUAL_SHARE))
+        # A small class may have words of its own, such as another language's.
         labelled = np.flatnonzero((y != UNLABELED) & ~np.isnan(commonness))
-        classes = [commonness[labelled[rows]] for _, rows in groups(y[labelled]) if len(rows) >= FEWEST_LABELS]
-        usual = float(min([limit, *(np.quantile(own, 0.25) for own in classes if np.median(own) < 2 * limit - median)]))
+        for code, rows in groups(y[labelled]):
+            if len(rows) >= FEWEST_LABELS:
+                usual[code] = min(usual[code], np.quantile(commonness[labelled[rows]], 2 * UNUSUAL_SHARE))
         return cls(terms, usual, LEAST_TRUST if terms is featurizer else LEAST_TRUST_BESIDE_OTHERS)
 
     def temper(self, block: Block, scores: Scores) -> Scores:
         """Probabilities that fade toward no opinion as a text's commonness falls below the usual."""
-        shares = np.nan_to_num(self.terms.commonness(block) / (self.usual or np.nan), nan=1)
+        usual = self.usual[scores.winners()[0]]
+        shares = np.nan_to_num(self.terms.commonness(block) / np.where(usual > 0, usual, np.nan), nan=1)
         trust = np.clip(shares**2, self.least_trust, 1) * scores.has_evidence
         return Scores(faded(scores.values, trust.astype(scores.values.dtype)), scores.classes)
 
