@@ -70,9 +70,9 @@ class Readings:
             int(counts.sum()),
             Counter({notation: int(counts[found].sum()) for notation, found in read.items()}),
             {kind: texts[int(found.argmax())].as_py() for kind, found in cells.items() if found.any()},
-            set(texts.filter(read[ANY])[: MANY_NUMBERS + 1].to_pylist()),
-            set(texts.filter(~read[ANY])[: FEW_WORDS + 1].to_pylist()),
-            currencies(texts.filter(read["point"] | read["comma"])),
+            set(texts.take(np.flatnonzero(read[ANY])[: MANY_NUMBERS + 1]).to_pylist()),
+            set(texts.take(np.flatnonzero(~read[ANY])[: FEW_WORDS + 1]).to_pylist()),
+            currencies(texts.take(np.flatnonzero(read["point"] | read["comma"]))),
         )
 
     def __add__(self, later: Self) -> Self:
