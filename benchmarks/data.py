@@ -57,6 +57,15 @@ class Data:
             np.save(paths[1], truth[order])
         return np.load(paths[0]), np.load(paths[1])
 
+    def mixed_million(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row is a stackoverflow title's embedding, plus 0.8 of another of its class and 0.8 of any other."""
+        (X, truth), rng = self.load("stackoverflow"), np.random.default_rng(0)
+        first, other = rng.integers(len(X), size=(2, 1_000_000))
+        counts = np.bincount(truth)
+        places = (np.cumsum(counts) - counts)[truth[first]] + rng.integers(counts[truth[first]])
+        mixed = X[first] + np.float32(0.8) * (X[np.argsort(truth, kind="stable")[places]] + X[other])
+        return mixed / np.linalg.norm(mixed, axis=1, keepdims=True), truth[first]
+
     def million_parquet(self) -> Path:
         """With 10 labels a class in `label`, and every row's in `truth`."""
         path = self.cache / "million.parquet"

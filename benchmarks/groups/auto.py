@@ -1,19 +1,17 @@
 """AutoLabeler: accuracy and calibration against the peers, and what its blend costs in time."""
 
-import csv
 import warnings
 
 import numpy as np
-import pyarrow as pa
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.svm import SVC
 
-import sslspark
 from benchmarks.data import DRAWS, SUITE, TRIALS, Data, accuracy, at_random, per_class, suite_labels
+from benchmarks.draws import Task
 from benchmarks.measure import print_header, print_row, timed
 from sslspark import AutoLabeler, LabelSpreading
 from sslspark.corpus import Corpus
@@ -22,31 +20,57 @@ from sslspark.engine.session import engine_for, spark_session
 from sslspark.methods.base import Method
 from sslspark.methods.calibration import brier_score, calibration_error
 
-TEXTS = ["20newsgroups", "stackoverflow", "reuters_r8", "wordnet_glosses"]
+UNSEEN = {
+    "text": ["text/sst2", "text/thucnews_zh", "text/clinc150"],
+    "columns": ["tables/telco_churn", "tables/credit_default", "tables/nursery"],
+}
 
 
 def suite(data: Data) -> None:
-    """accuracy on the 18 tasks, beside the figures in peers.csv, and calibration on the random draws"""
-    with (data.folder / "peers.csv").open() as file:
-        peers = list(csv.DictReader(file))
+    """accuracy on the 18 tasks that the defaults were chosen on, beside five peers; and calibration"""
+    from benchmarks import peers
+
     measures = "accuracy", "macro-F1", "model", "calibration error, %", "Brier, %"
     print_header("data", "draw", *measures, "logistic", "best peer")
-    tasks, calibrated = {}, []
+    tasks, theirs, calibrated = {}, {}, []
     for name in SUITE:
         X, truth = data.load(name)
+        works = peers.suite_peers(X)
         for draw in DRAWS:
             labels = [suite_labels(truth, draw, trial) for trial in range(TRIALS)]
-            theirs = {p["method"]: float(p["accuracy"]) for p in peers if (p["dataset"], p["draw"]) == (name, draw)}
+            with warnings.catch_warnings(action="ignore"):
+                theirs[name, draw] = [np.mean([accuracy(work(y), truth, y) for y in labels]) for work in works.values()]
             ours = np.mean([_measure(X, truth, y) for y in labels], axis=0)
-            tasks[name, draw] = np.array([*ours, theirs["logistic"], max(theirs.values())])
+            tasks[name, draw] = np.array([*ours, theirs[name, draw][0], max(theirs[name, draw])])
             print_row(name, draw, *tasks[name, draw])
             if draw == "random":
                 calibrated += [_calibrated_logistic_brier(X, truth, y) for y in labels]
     print_row("mean", "both", *np.mean(list(tasks.values()), axis=0))
     print_row("mean", "random", *np.mean([tasks[name, "random"] for name in SUITE], axis=0))
+    means = zip(works, np.mean(list(theirs.values()), axis=0), strict=True)
+    print("\neach peer's mean:", ", ".join(f"{peer} {mean:.2f}" for peer, mean in means))
     gap, worst = min((figures[0] - figures[-2], task) for task, figures in tasks.items())
-    print(f"\nworst task against logistic regression: {gap:+.2f} on {', '.join(worst)}")
+    print(f"worst task against logistic regression: {gap:+.2f} on {', '.join(worst)}")
     print(f"Brier score of calibrated logistic regression, random draws: {100 * np.mean(calibrated):.2f}%")
+
+
+def unseen(data: Data) -> None:
+    """sets that no default was chosen on, with 300 random labels and three draws; every method gets our features"""
+    print_header("data", "ours", "logistic, C by cross-validation", "random forest", "lead")
+    figures = []
+    for form, name in ((form, name) for form, names in UNSEEN.items() for name in names):
+        task, trials = Task.load(data, name, form, np.random.default_rng(0)), []
+        for y in (at_random(task.truth, 300, trial) for trial in range(TRIALS)):
+            logistic = GridSearchCV(_logistic(), {"C": [0.1, 1, 10, 100, 1000]}, cv=KFold(3))
+            with warnings.catch_warnings(action="ignore"):
+                found = [_auto(task.X, y)]
+                for peer in (logistic, RandomForestClassifier(300, random_state=0)):
+                    found.append(peer.fit(task.X[y >= 0], y[y >= 0]).predict(task.X))
+            trials.append([accuracy(predicted, task.truth, y) for predicted in found])
+        ours, *others = np.mean(trials, axis=0)
+        figures.append([ours, *others, ours - max(others)])
+        print_row(name, *figures[-1])
+    print_row("mean", *np.mean(figures, axis=0))
 
 
 def many_labels(data: Data) -> None:
@@ -65,25 +89,6 @@ def many_labels(data: Data) -> None:
     print_row("mean", *np.mean(figures, axis=0))
 
 
-def text(data: Data) -> None:
-    """raw text with the random draw, against TF-IDF and logistic regression"""
-    print_header("data", "ours", "TF-IDF and logistic", "lead")
-    figures = []
-    for name in TEXTS:
-        table = data.table(name)
-        truth = np.unique(table["label"].to_numpy(), return_inverse=True)[1]
-        X = TfidfVectorizer(sublinear_tf=True, min_df=2).fit_transform(table["text"].fill_null("").to_pylist())
-        trials = []
-        for y in (suite_labels(truth, "random", trial) for trial in range(TRIALS)):
-            labelled = sslspark.label(pa.table({"text": table["text"], "label": pa.array(y, mask=y < 0)}), "auto")
-            ours = accuracy(labelled["prediction"].fill_null(-1).to_numpy(), truth, y)
-            theirs = accuracy(_logistic().fit(X[y >= 0], y[y >= 0]).predict(X), truth, y)
-            trials.append([ours, theirs, ours - theirs])
-        figures.append(np.mean(trials, axis=0))
-        print_row(name, *figures[-1])
-    print_row("mean", *np.mean(figures, axis=0))
-
-
 def images(data: Data) -> None:
     """70,000 x 784, 10 labels a class; median seconds and mean accuracy over two draws"""
     from benchmarks import peers
@@ -92,7 +97,7 @@ def images(data: Data) -> None:
     labels = [per_class(truth, 10, trial) for trial in range(2)]
     print_header("method", "seconds", "times ours", "accuracy")
     ours = None
-    for work in (_auto, peers.graphlearning_poisson):
+    for work in (_auto, peers.projected_then_faiss_then_poisson, peers.graphlearning_poisson):
         seconds, found = zip(*(timed(work, X, y) for y in labels), strict=True)
         ours = ours or np.median(seconds)
         right = np.mean([accuracy(predicted, truth, y) for predicted, y in zip(found, labels, strict=True)])
@@ -103,6 +108,19 @@ def million(data: Data) -> None:
     """1,000,000 x 128 on one machine, against LabelSpreading"""
     with LocalEngine() as engine:
         _race(engine, data)
+
+
+def mixed_million(data: Data) -> None:
+    """1,000,000 x 384, where neighbours are as hard to find as among real text embeddings; 10 labels a class"""
+    from benchmarks import peers
+
+    X, truth = data.mixed_million()
+    y, ours = per_class(truth, 10), None
+    print_header("method", "seconds", "times ours", "accuracy")
+    for work in (_auto, peers.projected_then_faiss_then_poisson):
+        seconds, found = timed(work, X, y)
+        ours = ours or seconds
+        print_row(work.__name__.lstrip("_"), seconds, seconds / ours, accuracy(found, truth, y))
 
 
 def million_on_spark(data: Data) -> None:
@@ -169,4 +187,4 @@ def _winners(method: Method, corpus: Corpus) -> np.ndarray:
         return np.concatenate(method.learn(corpus).scores.map(lambda scores: scores.winners()[0]).collect())
 
 
-CASES = [suite, many_labels, text, images, million, million_on_spark]
+CASES = [suite, unseen, many_labels, images, million, mixed_million, million_on_spark]

@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 import pyarrow.parquet as pq
-from pyspark.ml.clustering import KMeans
+from pyspark.ml.clustering import KMeans, KMeansModel
 from pyspark.ml.functions import array_to_vector
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -90,15 +90,22 @@ def bagging(data: Data) -> None:
         pq.write_table(as_table(X, y, truth), f"{folder}/rows", row_group_size=len(X) // 8)
         rows = session.read.parquet(f"{folder}/rows").select(array_to_vector("features").alias("features")).cache()
         rows.count()
-        peer = KMeans(k=CLUSTERS, maxIter=10, seed=0)
-        peer.fit(rows.limit(2000))
-        theirs, model = timed(peer.fit, rows)
+
+        def fit_and_assign() -> KMeansModel:
+            model = KMeans(k=CLUSTERS, maxIter=10, seed=0).fit(rows.sample(SAMPLE_ROWS / len(X), seed=0).cache())
+            model.transform(rows).groupBy("prediction").count().collect()
+            return model
+
+        KMeans(k=CLUSTERS, maxIter=2).fit(rows.limit(2000))
+        theirs, model = timed(fit_and_assign)
         their_inertia = _inertia(X, np.array(model.clusterCenters(), np.float32))
     inertias = [_inertia(X, centres) for centres in np.split(runs.centres, RUNS)]
     print_header("work", "seconds", "times ours", "mean squared distance", "worst run over Spark ML's, %")
     worst = 100 * (max(inertias) / their_inertia - 1)
     print_row(f"{RUNS} runs: a start on a sample, an update, every row assigned", ours, 1.0, np.mean(inertias), worst)
-    print_row("one Spark ML KMeans fit, 10 iterations", theirs, theirs / ours, their_inertia, "")
+    print_row(
+        "one Spark ML KMeans fit on as large a sample, every row assigned", theirs, theirs / ours, their_inertia, ""
+    )
 
 
 def scaling(data: Data) -> None:

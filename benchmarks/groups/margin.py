@@ -98,7 +98,7 @@ def kernel_time(data: Data) -> None:
 
 
 def spark_time(data: Data) -> None:
-    """the million rows as digits 0 to 4 against 5 to 9, cached on local[2]; ours has 1,000 labels, the peer all"""
+    """the million rows as digits 0 to 4 against 5 to 9, cached on local[2]; each has 1,000 labels and labels every row"""
     from pyspark.ml.classification import LinearSVC
     from pyspark.ml.functions import array_to_vector
 
@@ -114,11 +114,17 @@ def spark_time(data: Data) -> None:
                 seconds, fit = timed(model.learn, corpus)
                 found = np.concatenate(fit.scores.map(lambda scores: scores.winners()[0]).collect())
                 print_row(repr(model), seconds, corpus.journal.facts.get("n_passes", 0), accuracy(found, truth, y))
-        pq.write_table(as_table(X, truth, truth), f"{folder}/rows", row_group_size=62_500)
+        pq.write_table(as_table(X, y, truth), f"{folder}/rows", row_group_size=62_500)
         rows = session.read.parquet(f"{folder}/rows").select("label", array_to_vector("features").alias("features"))
         rows.cache().count()
-        LinearSVC(maxIter=2).fit(rows.limit(1_000))  # both meet a warm Spark
-        seconds, peer = timed(LinearSVC(maxIter=50, tol=0.0).fit, rows)
+
+        def fit_and_label() -> Any:
+            model = LinearSVC().fit(rows.where("label is not null").cache())
+            model.transform(rows).groupBy("prediction").count().collect()
+            return model
+
+        LinearSVC(maxIter=2).fit(rows.dropna().limit(100))  # both meet a warm Spark
+        seconds, peer = timed(fit_and_label)
         right = (X @ peer.coefficients.toArray().astype(X.dtype) + peer.intercept > 0).astype(int)
         print_row("Spark ML's LinearSVC", seconds, peer.summary().totalIterations, accuracy(right, truth, y))
 

@@ -47,6 +47,7 @@ def images(data: Data) -> None:
     own_seconds, own_accuracies = None, None
     runs = (
         (spreading, 5),
+        (peers.projected_then_faiss_then_poisson, 5),
         (peers.faiss_then_poisson, 5),
         (peers.graphlearning_poisson, 2),
         (peers.scikit_learn_spreading, 2),
@@ -67,7 +68,7 @@ def million(data: Data) -> None:
     feature_bytes = data.million()[0].nbytes
     print_header("method", "seconds", "times ours", "accuracy", "peak memory / features")
     ours = None
-    for work in (spreading, peers.faiss_then_poisson):
+    for work in (spreading, peers.projected_then_faiss_then_poisson, peers.faiss_then_poisson):
         (seconds, right), peak = in_new_process(_label_million, work, data)
         ours = ours or seconds
         print_row(work.__name__, seconds, seconds / ours, right, peak / feature_bytes)
