@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sslspark import InputError, LabelSpreading, label
+from sslspark import ConstrainedKMeans, InputError, LabelSpreading, OnlineNetwork, SelfTraining, label
 from sslspark.cli import main
 from sslspark.saving.model import TableModel
 from sslspark.vetting import slips
@@ -72,6 +72,19 @@ def test_every_reader_refuses_the_same_labels(odd, model):
     assert predictions(table, accept_labels=True)[20] == predictions(table, classes=[*NAMES, odd])[20] == odd
     assert model.with_columns(accept_labels=True).predict(pa.table(table))["prediction"][20].as_py() == odd
     assert model.with_columns(odd).predict(pa.table(table))["prediction"].to_pylist() == ANSWER
+
+
+def test_estimators_and_predict_can_be_told_that_labels_are_meant():
+    y, classes = frame("refunds")["label"], [*NAMES, "refunds"]
+    for method in (LabelSpreading, SelfTraining, ConstrainedKMeans):
+        assert method().fit(X, y, classes=classes).classes_.tolist() == classes
+    with pytest.raises(InputError, match="'refunds'"):
+        OnlineNetwork().partial_fit(X, frame()["label"]).partial_fit(X, y)
+    assert OnlineNetwork().partial_fit(X, y, classes=classes).classes_.tolist() == classes
+    label(frame(), "spreading", save_model="model")
+    frame("refunds", "?", "tbd").to_csv("in.csv", index=False)
+    assert run("predict model in.csv --output out.csv --unlabeled ? --unlabeled tbd") == 2
+    assert run("predict model in.csv --output out.csv --accept-labels") == 0
 
 
 def test_one_message_names_every_clash_with_its_rows():

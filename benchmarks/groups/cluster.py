@@ -31,6 +31,7 @@ from sslspark.graph.search import nearest
 from sslspark.methods.base import Method
 from sslspark.solvers.kmeans import Clusterings, bagged_kmeans
 
+SAMPLE_ROWS = 10_000  # as many as our k-means runs start from
 METHODS = [AnchorGraph(), *(ClusterKernelSVC(kernel=kernel) for kernel in ("bagged", "random-walk", "spectral"))]
 SUPERVISED = {"RBF SVM": SVC(C=10), "linear SVM": SVC(C=10, kernel="linear")}
 # For each data set: a method, the talk's error, and a setting chosen with the true labels of other draws in view.
@@ -103,9 +104,7 @@ def bagging(data: Data) -> None:
     print_header("work", "seconds", "times ours", "mean squared distance", "worst run over Spark ML's, %")
     worst = 100 * (max(inertias) / their_inertia - 1)
     print_row(f"{RUNS} runs: a start on a sample, an update, every row assigned", ours, 1.0, np.mean(inertias), worst)
-    print_row(
-        "one Spark ML KMeans fit on as large a sample, every row assigned", theirs, theirs / ours, their_inertia, ""
-    )
+    print_row("one Spark ML fit on such a sample, every row assigned", theirs, theirs / ours, their_inertia, "")
 
 
 def scaling(data: Data) -> None:

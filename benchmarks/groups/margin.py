@@ -98,7 +98,7 @@ def kernel_time(data: Data) -> None:
 
 
 def spark_time(data: Data) -> None:
-    """the million rows as digits 0 to 4 against 5 to 9, cached on local[2]; each has 1,000 labels and labels every row"""
+    """the million rows as digits 0 to 4 against 5 to 9, cached on local[2]; each labels all from 1,000"""
     from pyspark.ml.classification import LinearSVC
     from pyspark.ml.functions import array_to_vector
 

@@ -71,13 +71,13 @@ class Method(ClassifierMixin, BaseEstimator):
         seed = int(seed) % 2**31 if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31))
         return replace(corpus, seed=seed)
 
-    def fit(self, X: Any, y: Any, graph: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, graph: Any = None, *, classes: Any = None) -> Self:
         """Label every row. In y, -1, None or NaN marks an unlabeled row.
 
         `graph` is a sparse matrix of weights between the rows, for a graph method to use in place of
-        its own; X may then be None.
+        its own; X may then be None. `classes` lists the labels that are allowed, and so says that they are meant.
         """
-        return self._fit(X, y, graph)
+        return self._fit(X, y, graph, classes=classes)
 
     def _fit(
         self, X: Any, y: Any, graph: Any = None, extend: Callable[[Corpus], Corpus] | None = None, classes: Any = None

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sslspark.cli.arguments import add_engine_arguments, add_prediction_arguments, is_undecided
+from sslspark.cli.arguments import add_engine_arguments, add_label_arguments, add_prediction_arguments, is_undecided
 from sslspark.cli.inputs import add_step_arguments, open_input
 from sslspark.cli.outputs import refuse_overlaps
 from sslspark.cli.writing import add_verbatim_argument, write_output
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_verbatim_argument(group)
     group = parser.add_argument_group("columns, where they differ from those that the model was fitted on")
     group.add_argument("--label-col", metavar="NAME", help="labels to keep; the input need not have any")
-    group.add_argument("--unlabeled", metavar="VALUE", help="a label that means unlabeled, such as -1")
+    add_label_arguments(group)
     group.add_argument("--id-col", metavar="NAME", help="names a row in a message")
     group.add_argument("--features-col", metavar="NAME", help="the vectors, for a model that was fitted on vectors")
     group.add_argument("--feature-cols", metavar="A,B,C", help="or one column for each of their values, in order")
@@ -92,7 +92,9 @@ def _load(arguments: argparse.Namespace) -> "TableModel":
 
     listed = arguments.feature_cols and arguments.feature_cols.split(",")
     roles = {role: getattr(arguments, role) for role in ROLES}
-    return TableModel.load(arguments.model).with_columns(arguments.unlabeled, feature_cols=listed, **roles)
+    return TableModel.load(arguments.model).with_columns(
+        arguments.unlabeled, arguments.accept_labels, feature_cols=listed, **roles
+    )
 
 
 def _require_named(arguments: argparse.Namespace, names: list[str]) -> None:

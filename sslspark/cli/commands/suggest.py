@@ -8,6 +8,7 @@ from sslspark.cli.inputs import add_input_arguments, open_input
 from sslspark.cli.summary import print_warnings
 from sslspark.errors import InputError
 from sslspark.journal import Journal
+from sslspark.vetting.labels import as_list
 
 SUSPECTS_SHOWN = 10
 
@@ -47,6 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
         for identity, note in sheet.suspects[:SUSPECTS_SHOWN]:
             print(f"  {identity!r}: {note}")
     if arguments.labels:
-        print(f"It also holds the labels of {arguments.labels}, so it takes that file's place.")
+        print(f"It also holds the labels of {' and '.join(as_list(arguments.labels))}, so it is all that you need.")
     print(f"Fill in `label`, then pass --labels {arguments.output} to `sslspark label` or `sslspark suggest`.")
     print_warnings(journal)

@@ -89,11 +89,11 @@ class ConstrainedKMeans(SpaceSettings, Method):
     tol: float = param(1e-4, "stop when a round lowers the inertia by less than this share", number(0, 1, closed=True))
     max_iter: int = param(300, "the most rounds", integer(1))
 
-    def fit(self, X: Any, y: Any = None, graph: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, graph: Any = None, *, classes: Any = None) -> Self:
         """Label every row. With `n_clusters` set and no labels, cluster them: the classes are the clusters' numbers."""
         labelled = y is not None and len(encode_labels(np.asarray(y).ravel())[0]) > 0
         if labelled or graph is not None or isinstance(self.n_clusters, str):
-            return super().fit(X, y, graph)
+            return super().fit(X, y, graph, classes=classes)
         check_parameters(self)
         self._forget()
         X = as_matrix(validate_data(self, X, **FEATURES))

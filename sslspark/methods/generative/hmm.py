@@ -54,14 +54,14 @@ class HiddenMarkovEM(GaussianSettings):
         one_of("posterior", "viterbi"),
     )
 
-    def fit(self, X: Any, y: Any, lengths: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, lengths: Any = None, *, classes: Any = None) -> Self:
         """Label every step. In y, -1, None or NaN marks an unlabeled one."""
 
         def with_steps(corpus: Corpus) -> Corpus:
             steps = np.split(steps_of(lengths, corpus.n_rows), corpus.starts[1:-1])
             return replace(corpus, steps=corpus.engine.scatter(steps))
 
-        return self._fit(X, y, extend=None if lengths is None else with_steps)
+        return self._fit(X, y, extend=None if lengths is None else with_steps, classes=classes)
 
     def predict_proba(self, X: Any, lengths: Any = None) -> np.ndarray:
         return self._sequence_scores(X, lengths).distributions(len(self.classes_))

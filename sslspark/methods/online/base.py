@@ -15,7 +15,7 @@ from sslspark.corpus import UNLABELED, Corpus, Rows
 from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
 from sslspark.graph.space import DENSE_SAMPLE_ROWS, SPARSE_SAMPLE_ROWS, Space
-from sslspark.methods.base import FEATURES, Method, encode_labels
+from sslspark.methods.base import FEATURES, Method, encode_labels, vetted_labels
 from sslspark.methods.declarations import as_for_graphs
 from sslspark.methods.fit import Fit
 from sslspark.methods.learners import is_wide
@@ -110,9 +110,10 @@ class OnlineMethod(Method):
         X = as_matrix(validate_data(self, X, reset=stream is None, **FEATURES))
         y = np.full(X.shape[0], UNLABELED) if y is None else column_or_1d(y, warn=True)
         check_consistent_length(X, y)
-        present, codes = encode_labels(y)
+        named = encode_labels(np.asarray([] if classes is None else classes))[0]
+        present, codes = vetted_labels(y, known=[*named.tolist(), *([] if stream is None else self.classes_.tolist())])
         known = present[:0] if stream is None else self.classes_
-        everyone = _union(known, present, encode_labels(np.asarray([] if classes is None else classes))[0])
+        everyone = _union(known, present, named)
         codes = np.append(_places(present, everyone), UNLABELED)[codes]
         with LocalEngine(1) as engine:
             corpus = Corpus.from_arrays(engine, X, codes, everyone)

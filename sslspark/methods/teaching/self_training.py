@@ -36,16 +36,16 @@ class SelfTraining(TeachingMethod):
             first = (first.steps if isinstance(first, Pipeline) else first.transformer_list)[0][1]
         return hasattr(first, "__sklearn_tags__") and not get_tags(first).input_tags.two_d_array
 
-    def fit(self, X: Any, y: Any, graph: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, graph: Any = None, *, classes: Any = None) -> Self:
         """Label every row. A learner of your own may also take strings, or a pandas frame of any columns."""
         if isinstance(self.estimator, str) or not _is_unprocessed(X, by_name=isinstance(self.estimator, Pipeline)):
-            return super().fit(X, y, graph)
+            return super().fit(X, y, graph, classes=classes)
         packed = _packed(X)
 
         def with_rows(corpus: Corpus) -> Corpus:
             return corpus.with_blocks(corpus.blocks.map(lambda rows: replace(rows, X=packed[rows.numbers])), 1)
 
-        self._fit(np.zeros((len(packed), 1)), y, graph, with_rows)
+        self._fit(np.zeros((len(packed), 1)), y, graph, with_rows, classes)
         del self.n_features_in_
         return self
 
