@@ -56,7 +56,8 @@ class Stacking:
 
     def blend(self, without: int | None = None) -> Blend:
         """For the members that were fitted with all the labels, or `without` one fold's."""
-        hearing, blend = self.hearing, self._likeliest(self.fair & (self.folds != without))
+        hearing, used = self.hearing, self.fair & (self.folds != without)
+        blend = self._likeliest(used)
         if len(self.split.surveyed) and self.class_shares is not None:
             blend = self._with_shares(blend, hearing.surveyed if without is None else hearing.cross_fitted)
         if self.cautious:
@@ -64,7 +65,6 @@ class Stacking:
             blend = Blend(blend.weights * scale, blend.bias * scale)
         if self.fits_shares:
             # The more the classes overlap, the less the labels can tell a rare class from a cluster of false alarms.
-            used = self.fair & (self.folds != without)
             opinions = np.tensordot(blend.weights, hearing.held_out.compress(used, axis=1), 1)
             error = np.mean(opinions.argmax(axis=1) != self.y[used]) if used.any() else 0
             shares = blend.probabilities(hearing.cross_fitted).mean(axis=0)
