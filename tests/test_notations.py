@@ -53,6 +53,10 @@ def assert_read_as(cells, values, **settings):
         lambda x: f"CHF {x:,.2f}".replace(",", "\u2019"),
         lambda x: f"{x:.10E}".replace(".", ","),
         lambda x: f"{100 * x:.0f} %",
+        "{:.2f} kg".format,
+        "${:,.2f}k".format,
+        lambda x: f"{x:,.2f} m²".translate(EUROPEAN),
+        lambda x: f"{x:.2f} day{'s' * (x > 0)}",
     ],
 )
 def test_spelt_numbers_give_the_features_of_plain_ones(spell):
@@ -115,6 +119,9 @@ def test_what_stays_ambiguous_is_asked():
         (["1,234.5", "2,5"] * 20, "mixes ways of writing"),
         (["25/03/2026", "03/25/2026"] * 20, "mixes ways of writing"),
         (["$5", "€6"] * 20, "mixes the currencies"),
+        ([f"{n} {'kg' if n % 2 else 'lb'}" for n in range(60)], r"several units \('kg', 'lb'\)"),
+        ([f"{n}{'k' * (n % 2)}" for n in range(60)], r"several units \('k', none\)"),
+        ([*(f"{n} kg" for n in range(60)), "5 lb"], "'5 lb' in row 61"),
         (["25/03/2026", "26/03/2026"] * 20 + ["30/02/2026"], "'30/02/2026' in row 41"),
         ([*map(str, AMOUNTS), *["<5"] * 20], "'<5' in row 61"),
     ],
@@ -129,6 +136,20 @@ def test_columns_that_no_notation_reads_are_refused(cells, message):
 )
 def test_categories_stay_categories(cells):
     assert isinstance(fitted(cells * 10)[0], CategoryColumn)
+
+
+def test_few_measures_and_codes_that_end_in_letters_stay_categories():
+    for cells in (["6 months", "1 year", "2 years"], [f"{row}{seat}" for row in range(1, 30) for seat in "ABC"]):
+        assert isinstance(fitted(cells * 4)[0], CategoryColumn)
+
+
+def test_a_model_keeps_the_unit(tmp_path):
+    weights = [f"{x:.1f} kg" for x in RNG.normal([100, 600] * 30, 30)]
+    label(pa.table({"a": weights, "label": ["low", "high"] * 3 + [None] * 54}), "spreading", save_model=tmp_path / "m")
+    model = TableModel.load(tmp_path / "m")
+    assert model.predict(pa.table({"a": ["610 KG", "90kg"]}))["prediction"].to_pylist() == ["high", "low"]
+    with pytest.raises(InputError, match="'610 lb' in row 1"):
+        model.predict(pa.table({"a": ["610 lb"]}))
 
 
 def test_a_model_keeps_the_notation(tmp_path, monkeypatch):

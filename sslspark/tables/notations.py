@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sslspark.errors import InputError
 from sslspark.tables.columns import Columns
 from sslspark.tables.spelt_dates import ORDERS, read_dates, read_times
-from sslspark.tables.spelt_numbers import MARKS, currencies, read_numbers
+from sslspark.tables.spelt_numbers import MARKS, UNITS, currencies, read_numbers, split_units
 
 PLAIN = ""  # numbers as a program prints them, and ISO dates
 TIME = "time"
@@ -31,9 +31,10 @@ ANY = "any"
 
 
 def read_spelt(column: pa.Array, notation: str) -> tuple[np.ndarray, np.ndarray]:
-    """Floats, with NaN for gaps and for words; and which are the gaps."""
+    """Floats, with NaN for gaps and for words; and which are the gaps. A notation may end in a unit: "point kg"."""
     texts, codes = _distinct(column)
-    return _read(texts, notation)[codes], _is_gap(texts)[codes]
+    notation, _, unit = notation.partition(" ")
+    return _read(_without(unit, texts), notation)[codes], _is_gap(texts)[codes]
 
 
 def read_unambiguous(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -52,12 +53,15 @@ class Readings:
     numbers: set[str]  # a few of the cells that some notation reads
     words: set[str]  # and of the others
     currencies: set[str]
+    units: Counter  # the cells that only a unit keeps from being numbers, by unit
+    measures: set[str]  # a few of them
 
     @classmethod
-    def of(cls, column: pa.Array, notations: list[str]) -> Self:
+    def of(cls, column: pa.Array, notations: list[str], unit: str = "") -> Self:
         texts, codes = _distinct(column)
         filled = np.flatnonzero(~_is_gap(texts))
         texts, counts = texts.take(filled), np.bincount(codes, minlength=len(texts))[filled]
+        texts = _without(unit, texts)
         values = {notation: _read(texts, notation) for notation in notations}
         read = {notation: ~np.isnan(found) for notation, found in values.items()}
         readers = sum(read.values())
@@ -66,6 +70,11 @@ class Readings:
             if one in values and other in values:
                 cells[f"either {one}"] = _differ(values[one], values[other])
         read[ANY] = readers > 0
+        bare, endings = split_units(texts)
+        measured = np.flatnonzero(~read[ANY] & ~np.isnan(np.fmax(*(read_numbers(bare, mark) for mark in MARKS))))
+        units: Counter = Counter()
+        for ending, count in zip(endings.take(measured).to_pylist(), counts[measured].tolist(), strict=True):
+            units[ending] += count
         return cls(
             int(counts.sum()),
             Counter({notation: int(counts[found].sum()) for notation, found in read.items()}),
@@ -73,14 +82,28 @@ class Readings:
             set(texts.take(np.flatnonzero(read[ANY])[: MANY_NUMBERS + 1]).to_pylist()),
             set(texts.take(np.flatnonzero(~read[ANY])[: FEW_WORDS + 1]).to_pylist()),
             currencies(texts.take(np.flatnonzero(read["point"] | read["comma"]))),
+            units,
+            set(texts.take(measured[: MANY_NUMBERS + 1]).to_pylist()),
         )
 
     def __add__(self, later: Self) -> Self:
-        sets = {name: getattr(self, name) | getattr(later, name) for name in ("numbers", "words", "currencies")}
-        examples = later.examples | self.examples
-        return replace(
-            self, n_cells=self.n_cells + later.n_cells, read=self.read + later.read, examples=examples, **sets
-        )
+        kinds = ("numbers", "words", "currencies", "measures")
+        sets = {name: getattr(self, name) | getattr(later, name) for name in kinds}
+        sums = {name: getattr(self, name) + getattr(later, name) for name in ("n_cells", "read", "units")}
+        return replace(self, examples=later.examples | self.examples, **sets, **sums)
+
+    def unit(self, name: str) -> str:
+        """The one that the column's numbers are followed by, if they are too many kinds to be categories."""
+        if len(self.measures) <= MANY_NUMBERS or self.units.total() + self.read[ANY] <= MOSTLY * self.n_cells:
+            return ""
+        unit, count = self.units.most_common(1)[0]
+        if count > MOSTLY * self.n_cells:
+            return unit
+        if self.units.keys() <= UNITS:
+            kinds = [*map(repr, sorted(self.units)), *["none"] * bool(self.read[ANY])]
+            if len(kinds) > 1:
+                raise InputError(f"column {name!r} has numbers in several units ({', '.join(kinds)}); use one")
+        return ""
 
     def notation(self, name: str, columns: Columns) -> str | None:
         """The notation that reads most cells, or None for a column of categories."""
@@ -126,6 +149,13 @@ def _distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     encoded = column.fill_null("").dictionary_encode()
     texts = pc.replace_substring_regex(pc.utf8_lower(encoded.dictionary), r"[\s\pZ]+", " ")
     return pc.utf8_trim_whitespace(texts), encoded.indices.to_numpy()
+
+
+def _without(unit: str, texts: pa.Array) -> pa.Array:
+    if not unit:
+        return texts
+    numbers, units = split_units(texts)
+    return pc.if_else(pc.equal(units, unit), numbers, texts)
 
 
 def _read(texts: pa.Array, notation: str) -> np.ndarray:

@@ -17,6 +17,13 @@ PARTS = (
 )
 ACCOUNTING_ZERO = rf"^(?:(?:{CURRENCY}) ?-|- ?(?:{CURRENCY}))$"
 MARKS = {"point": (".", ","), "comma": (",", ".")}  # before the fraction, and between thousands
+WITH_UNIT = r"^(?P<number>[^\pL]*\d) ?(?P<unit>[\pL°][\pL°²³/ ]{0,15})\.?$"
+# Among these, several in one column are surely measures. Other endings may make codes, as in 12A and 12C.
+UNITS = {
+    *("k", "m", "mn", "b", "bn", "million", "billion", "mg", "g", "kg", "t", "oz", "lb", "lbs", "mm", "cm", "km"),
+    *("in", "ft", "mi", "mile", "ml", "l", "kb", "mb", "gb", "tb", "ms", "s", "sec", "second", "min", "minute"),
+    *("h", "hr", "hrs", "hour", "day", "week", "month", "year", "°c", "°f", "w", "kw", "mph", "km/h"),
+}
 
 
 def read_numbers(texts: pa.Array, decimal_mark: str) -> np.ndarray:
@@ -41,6 +48,12 @@ def currencies(texts: pa.Array) -> set[str]:
     found = pc.extract_regex(texts, f"(?P<sign>{CURRENCY})").flatten()[0].unique().drop_null().to_pylist()
     signs = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹", "rs": "₹"}
     return {signs.get(name.rstrip("."), name.rstrip(".")) for name in found}
+
+
+def split_units(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """What stands before the unit in such as 3.5 kg, and the unit in the singular; both empty for other texts."""
+    numbers, units = (part.fill_null("") for part in pc.extract_regex(texts, WITH_UNIT).flatten())
+    return numbers, pc.replace_substring_regex(units, r"(\pL{3})s$", r"\1")
 
 
 def _joined(*parts: pa.Array) -> pa.Array:

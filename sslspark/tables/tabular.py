@@ -107,11 +107,9 @@ class TableColumns:
         texts = []
         if columns.decimal_mark == "comma":  # then 1.234 is not what the plain notation makes of it
             texts = blocks.map(lambda block: [name for name in names if is_text(block.table[name].type)]).collect()[0]
-        if worded := [name for name in names if tallies[name].words.any() or name in texts]:
-            readings = blocks.map(_readings, names=worded, notations=candidates(columns, dates=named)).sum()
-            chosen = {name: part.notation(name, columns) for name, part in zip(worded, readings, strict=True)}
-            if spelt := {name: notation for name, notation in chosen.items() if notation}:
-                notations, tallies = notations | spelt, tallies | _tally(blocks, spelt, named)
+        worded = [name for name in names if tallies[name].words.any() or name in texts]
+        if worded and (spelt := _notations(blocks, worded, columns, named)):
+            notations, tallies = notations | spelt, tallies | _tally(blocks, spelt, named)
         found: dict[str, NumberColumn | CategoryColumn] = {}
         for name, tally in tallies.items():
             if not named and tally.words.any():
@@ -196,10 +194,24 @@ def _refuse_unnamed(block: Block, name: str, notation: str) -> None:
     _refuse_words(block, name, np.isnan(values) & ~gaps, problem)
 
 
-def _readings(block: Block, names: Sequence[str], notations: list[str]) -> tuple[Readings, ...]:
+def _notations(blocks: Blocks[Block], names: Sequence[str], columns: Columns, named: bool) -> dict[str, str]:
+    """Of those columns that spell numbers or dates."""
+
+    def read(units: dict[str, str], dates: bool) -> dict[str, Readings]:
+        parts = blocks.map(_readings, units=units, notations=candidates(columns, dates)).sum()
+        return dict(zip(units, parts, strict=True))
+
+    readings = read(dict.fromkeys(names, ""), named)
+    if units := {name: unit for name, part in readings.items() if (unit := part.unit(name))}:
+        readings |= read(units, False)
+    chosen = {name: part.notation(name, columns) for name, part in readings.items()}
+    return {name: f"{notation} {units.get(name, '')}".strip() for name, notation in chosen.items() if notation}
+
+
+def _readings(block: Block, units: dict[str, str], notations: list[str]) -> tuple[Readings, ...]:
     declared = pa.array([], pa.large_string())
-    texts = (declared if _is_categorical(block, name) else _as_text(block, name) for name in names)
-    return tuple(Readings.of(text, notations) for text in texts)
+    texts = (declared if _is_categorical(block, name) else _as_text(block, name) for name in units)
+    return tuple(Readings.of(text, notations, unit) for text, unit in zip(texts, units.values(), strict=True))
 
 
 def _is_categorical(block: Block, name: str) -> bool:
