@@ -75,7 +75,7 @@ class Comparison:
         )
         unlike = self._difference()
         if random.sum() >= FEWEST_HELD_OUT and (unlike or random.mean() >= SUGGESTED_SHARE):
-            reason = "they were not drawn at random"
+            reason = "some of them were chosen, not drawn at random"
             n_skipped = round(split.random.n_skipped * random.sum() / len(split.random.numbers))
             return replace(held_out, representative=random, reason=reason, n_skipped=n_skipped)
         n_copies = (~split.distinct).sum()
