@@ -11,7 +11,7 @@ test: .venv/.dev java
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: .venv/.dev java
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow $(TESTS)
 
 test-local: .venv/.dev
 	$(BIN)/pytest -m "not spark"

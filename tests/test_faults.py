@@ -59,7 +59,8 @@ def test_input_that_changed_before_a_replay_is_refused(spark, open_engine, tmp_p
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("kind", ["classic", pytest.param("connect", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["classic", "connect"])
 def test_killing_executors_changes_no_label(kind, tmp_path):
     import pyspark
 

@@ -132,6 +132,14 @@ def test_labels_from_keywords_get_no_estimate(flags, capsys):
     assert flags or (output["prediction"].to_numpy() == truth)[confident].sum() >= 0.85 * confident.sum()
 
 
+def test_a_rule_that_cuts_across_the_clusters_gives_few_confident_mistakes():
+    X, truth, _ = blobs(3000, 2, n_features=12, gap=3)
+    votes = np.select([X[:, 5] + X[:, 0] / 8 > 1.8, X[:, 6] + X[:, 1] / 8 > 1.8], [0, 1], -1)
+    model = AutoLabeler().fit(X, votes)
+    assert (votes == truth)[votes >= 0].mean() < 0.85
+    assert ((model.confidence_ > 0.9) & (model.transduction_ != truth))[votes < 0].mean() < 0.02
+
+
 @pytest.mark.parametrize("hardest", [False, True])
 def test_the_clearest_or_the_hardest_rows_get_no_estimate(hardest):
     X, truth = overlapping()

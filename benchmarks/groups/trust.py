@@ -120,7 +120,9 @@ def _measure_draws(data: Data, sets: dict[str, list[str]]) -> None:
             rng = np.random.default_rng(count)
             task = Task.load(data, name, form, rng)
             for draw in people.DRAWS:
-                outcomes[draw.__name__][f"{name} ({form})"].append(_label(draw(task, count, rng)))
+                drawn = draw(task, count, rng)
+                if len(set(drawn.y.tolist()) - {-1}) > 1:  # no threshold makes a rule of a table of categories
+                    outcomes[draw.__name__][f"{name} ({form})"].append(_label(drawn))
     measures = "accuracy", "runs with an interval", "it holds", "its width", "confident rows", "of those, right"
     print_header("labels", *measures, "on the worst set")
     for draw, by_set in outcomes.items():

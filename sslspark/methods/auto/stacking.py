@@ -7,7 +7,7 @@ import numpy as np
 
 from sslspark.corpus import Corpus
 from sslspark.methods.auto.blend import Blend, likeliest_blend
-from sslspark.methods.auto.committee import Hearing
+from sslspark.methods.auto.committee import GRAPH, Hearing
 from sslspark.methods.folds import Split, fair_rows
 from sslspark.methods.representativeness import Comparison
 from sslspark.scores import Scores
@@ -15,6 +15,9 @@ from sslspark.shares import class_weights, plausible_shares, stated_shares
 
 # Labels that are easier than the corpus would calibrate the blend to be sure of everything.
 CAUTIOUS_WEIGHT = 1.6
+# Where another member predicts such labels better than the graph does, they cut across the corpus's own clusters, as
+# a rule's mistakes do. This many times its lead is the probability that is spread evenly over the classes.
+RULE_RESERVE, MOST_RULE_RESERVE = 0.7, 0.3
 # With fitted shares, this many times the squared held-out error is the probability that follows the shares alone.
 RESERVE, MOST_RESERVE = 4, 0.15
 # Weighted to the fitted shares, fewer labels than this cannot show that the shares are all that differs.
@@ -69,6 +72,11 @@ class Stacking:
             error = np.mean(opinions.argmax(axis=1) != self.y[used]) if used.any() else 0
             shares = blend.probabilities(hearing.cross_fitted).mean(axis=0)
             blend = blend._replace(reserve=min(RESERVE * error**2, MOST_RESERVE) * shares)
+        if self.cautious and GRAPH in hearing.names and used.any():
+            right = (hearing.held_out.argmax(axis=2) == self.y)[:, used].mean(axis=1)
+            even = min(RULE_RESERVE * (right.max() - right[0]), MOST_RULE_RESERVE) / len(blend.bias)
+            earlier = np.zeros(len(blend.bias)) if blend.reserve is None else blend.reserve
+            blend = blend._replace(reserve=earlier + even)
         return blend
 
     def cross_validate(self) -> Comparison:
