@@ -17,13 +17,13 @@ test-local: .venv/.dev
 	$(BIN)/pytest -m "not spark"
 
 # The oldest versions that pyproject.toml allows, without torch. pyspark 3.5 from pip has no Connect server.
-# make test-spark35 [TESTS="tests/test_engines.py -k scratch"]
+# make test-spark35 [TESTS="tests/engine/test_engines.py -k scratch"]
 OLDEST := pyspark==3.5.* numpy==1.26.* pyarrow==14.* scipy==1.11.* scikit-learn==1.6.*
 test-spark35: .venv-spark35/.ready java
-	.venv-spark35/bin/pytest -m "spark and not connect" --ignore tests/test_features_embedding.py --ignore tests/test_lakes.py $(TESTS)
+	.venv-spark35/bin/pytest -m "spark and not connect" --ignore tests/features/test_embedding.py --ignore tests/io/test_lakes.py $(TESTS)
 
 test-s3: .venv/.dev .venv-s3/.ready java
-	$(BIN)/pytest tests/test_s3.py
+	$(BIN)/pytest tests/io/test_s3.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

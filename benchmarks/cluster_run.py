@@ -32,12 +32,12 @@ SETTINGS = {
 TRACED = """
 import sys, time
 from sslspark.cli import main
-from sslspark.journal import Journal
-charge = Journal._charge
+from sslspark.log import RunLog
+charge = RunLog._charge
 def traced(self):
     print("STAGE", time.time(), self._stages[-1] if self._stages else "start", flush=True)
     charge(self)
-Journal._charge = traced
+RunLog._charge = traced
 sys.exit(main(sys.argv[1:]))
 """
 SERVER = """

@@ -12,10 +12,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 from benchmarks.data import Data, keep_labels
 from sslspark import suggest
 from sslspark.arrays import Matrix, squared_norms, to_dense
+from sslspark.data.columns import Columns
 from sslspark.engine import LocalEngine
-from sslspark.journal import Journal
-from sslspark.tables.columns import Columns
-from sslspark.tables.corpus import Inputs, read_corpus
+from sslspark.log import RunLog
+from sslspark.pipeline import represent
+from sslspark.table_corpus import Inputs
 
 RULES_A_CLASS, SUGGESTION_ROUNDS = 3, 2
 
@@ -51,7 +52,7 @@ class Task:
     def X(self) -> Matrix:
         with LocalEngine(1) as engine:
             inputs = Inputs(Columns(**self.columns), for_labelling=False, ordered=True)
-            return read_corpus(engine.scatter([self.table]), inputs, Journal()).corpus.blocks.collect()[0].X
+            return represent(engine.scatter([self.table]), inputs, RunLog()).corpus.blocks.collect()[0].X
 
     def labelled(self, rows: np.ndarray) -> "Task":
         return replace(self, y=keep_labels(self.truth, rows))

@@ -7,6 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 
 def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
     start = time.perf_counter()
@@ -41,3 +43,15 @@ def _texts(cells: Iterable[Any]) -> Iterable[str]:
 
 def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, int]:
     return work(*arguments), peak_bytes()
+
+
+def brier_score(probabilities: np.ndarray, y: np.ndarray) -> float:
+    """The mean squared distance from the true class's indicator; a class of -1 has no column."""
+    given = np.where(y >= 0, probabilities[np.arange(len(y)), y], 0)
+    return float(np.vdot(probabilities, probabilities) - 2 * given.sum() + len(y)) / max(len(y), 1)
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray, n_bins: int = 15) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, in bins of equal width."""
+    bins = np.minimum((confidence * n_bins).astype(int), n_bins - 1)
+    return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(correct))

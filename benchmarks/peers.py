@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import faiss
 import graphlearning
 import numpy as np
+from graphlearning.utils import conjgrad
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
-from sslspark.graph.space import DENSE_SAMPLE_ROWS, Space
+from sslspark.features.projection import DENSE_SAMPLE_ROWS, Projection
 
 MOST_ITERATIONS = 300
 
@@ -23,7 +25,9 @@ def suite_peers(X: np.ndarray) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
     def on_graph(model: Any, y: np.ndarray) -> np.ndarray:
         given = np.flatnonzero(y >= 0)
         classes, codes = np.unique(y[given], return_inverse=True)
-        return classes[model.fit_predict(given, codes)]
+        # On a graph in pieces its solver, which takes no limit from the model, would run 100,000 iterations.
+        with mock.patch.object(graphlearning.utils, "conjgrad", partial(conjgrad, max_iter=MOST_ITERATIONS)):
+            return classes[model.fit_predict(given, codes)]
 
     def spreading(y: np.ndarray) -> np.ndarray:
         return LabelSpreading(kernel=lambda *_: weights, alpha=0.9, max_iter=MOST_ITERATIONS).fit(X, y).transduction_
@@ -59,8 +63,8 @@ def faiss_then_poisson(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def projected_then_faiss_then_poisson(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """In the principal components that sslspark searches in, so that both do the same work."""
-    space = Space.from_sample(X[:DENSE_SAMPLE_ROWS], "auto", "auto", 0)
-    return faiss_then_poisson(space.transform(X)[0], y)
+    projection = Projection.from_sample(X[:DENSE_SAMPLE_ROWS], "auto", "auto", 0)
+    return faiss_then_poisson(projection.transform(X)[0], y)
 
 
 def _exact_neighbours(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from benchmarks.data import as_table, per_class
 from sslspark.arrays import Matrix, unit_length
-from sslspark.tables.features import as_vectors
+from sslspark.features.featurizers import as_vectors
 
 KINDS = ["dense", "sparse", "text"]
 VOCABULARY, WORDS = 50_000, 24

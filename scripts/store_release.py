@@ -1,7 +1,7 @@
 """Store what a release's users keep: a model of each shape, graphs and sheets, with the predictions that they gave.
 
 Run it once for each release, with that release installed: python scripts/store_release.py tests/released/VERSION
-tests/test_released.py then holds every later version to these files. The rows are generated here.
+tests/persistence/test_released.py then holds every later version to these files. The rows are generated here.
 """
 
 import os
@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import sslspark
 from sslspark.cli import main
-from sslspark.methods import METHODS
+from sslspark.registry import METHODS
 
 N_ROWS, N_LABELS, N_NEW = 150, 30, 30
 CLASSES = np.array(["billing", "delivery", "returns"])
@@ -89,11 +89,11 @@ def store_estimators(corpus: pa.Table) -> None:
 
 def store_pipeline(corpus: pa.Table) -> None:
     from pyspark.ml import Pipeline
+    from pyspark.sql import SparkSession
 
-    from sslspark.engine.session import spark_session
     from sslspark.spark import LabelSpreading
 
-    with spark_session("local[1]") as session:
+    with SparkSession.builder.master("local[1]").getOrCreate() as session:
         frame = session.createDataFrame(corpus.select(["features", "label"]))
         stage = LabelSpreading(nNeighbors=7, predictionCol="topic")
         stage.save("spark/stage")

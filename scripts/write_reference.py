@@ -2,19 +2,20 @@
 
 import argparse
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import sslspark
-from sslspark.cli import COMMANDS
-from sslspark.methods import METHODS
+from sslspark.cli import make_parser
 from sslspark.methods.base import Method
 from sslspark.params import Parameter, parameters
+from sslspark.registry import CLASS_NAMES, METHODS, method_class
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
-CLASSES = {name: entry.load() for name, entry in METHODS.items()}
+CLASSES = {name: method_class(name) for name in METHODS}
 ESTIMATOR_CALLS = ("fit", "partial_fit", "fit_predict", "predict", "predict_proba", "decision_function", "save")
 OPENING = """# Reference
 
@@ -33,14 +34,12 @@ def reference() -> str:
 def commands() -> Iterator[str]:
     yield "## Commands"
     of_label: set[tuple[str, str]] = set()
-    for name in sorted(COMMANDS, key=lambda name: (name != "label", name)):
-        # argparse has no public list of its arguments, and its own layout changes between versions of Python.
-        parser = argparse.ArgumentParser(add_help=False)
-        COMMANDS[name].add_arguments(parser)
+    # argparse has no public list of its arguments, and its own layout changes between versions of Python.
+    for name, parser in make_parser()._actions[-1].choices.items():
         rows, repeated = [], []
         for group in parser._action_groups:
             own = []
-            for action in group._group_actions:
+            for action in group._group_actions[group is parser._optionals :]:  # less --help
                 row = (f"`{spelling(action)}`", explanation(action))
                 if row in of_label:
                     repeated.append(f"`{(action.option_strings or [action.metavar])[0]}`")
@@ -50,7 +49,7 @@ def commands() -> Iterator[str]:
                 rows.append((f"**{group.title}**", ""))
             rows += own
         yield f"### sslspark {name}"
-        yield prose(COMMANDS[name])
+        yield parser.description
         yield table(("argument", "meaning"), rows)
         if repeated:
             yield f"As for [`label`](#sslspark-label): {', '.join(repeated)}."
@@ -71,7 +70,7 @@ def explanation(action: argparse.Action) -> str:
 
 def functions() -> Iterator[str]:
     yield "## Functions"
-    estimators = tuple(entry.class_name for entry in METHODS.values())
+    estimators = tuple(CLASS_NAMES.values())
     for module in (sslspark, sslspark.spark, sslspark.theory):
         yield f"### {module.__name__}"
         yield prose(module)
@@ -153,8 +152,8 @@ def parameter_table(group: list[Declarations]) -> str:
 
 
 def prose(thing: Any) -> str:
-    """The docstring, without its examples."""
-    return inspect.cleandoc(thing.__doc__ or "").partition(">>>")[0].strip()
+    """The docstring, without its examples or the parameters, which have tables of their own."""
+    return re.split(r">>>|\nParameters\n-|\nAttributes\n-", inspect.cleandoc(thing.__doc__ or ""))[0].strip()
 
 
 def table(header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

@@ -4,10 +4,7 @@ import os
 import stat
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from sslspark.engine import Engine
+from typing import IO, NamedTuple
 
 PRIVATE = 0o700
 ACLS = ("system.posix_acl_access", "system.posix_acl_default")
@@ -92,15 +89,3 @@ def create_in(folder: Path, name: str) -> IO[bytes]:
     """A new file that is no more open than its folder."""
     mode = file_mode(folder.stat().st_mode)
     return open(folder / name, "wb", opener=lambda path, flags: os.open(path, flags, mode))
-
-
-def admit_executors(folder: Path, engine: "Engine") -> None:
-    """If the executors run as another user, open a private folder to those who may write beside it, as they must."""
-    writers = folder.parent.stat().st_mode & 0o022
-    if not (engine.distributed and writers):
-        return
-    with engine.scope():
-        users = engine.scatter([None]).map(lambda _: os.geteuid()).collect()
-    if users != [os.geteuid()]:
-        with suppress(OSError):
-            folder.chmod(folder.stat().st_mode | writers // 2 * 0o7)

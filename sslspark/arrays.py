@@ -1,12 +1,16 @@
 """Small operations on dense and sparse arrays that several stages share."""
 
 from collections.abc import Iterator, Sequence
+from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 Matrix: TypeAlias = Any  # a 2-D NumPy array or a SciPy CSR matrix
+Frequencies: TypeAlias = tuple[np.ndarray, np.ndarray]  # distinct values, and how often each occurs
+# Work on many rows is done in chunks of about this many values.
+VALUES_AT_ONCE = 1 << 20
 
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
@@ -54,6 +58,11 @@ def largest_columns(X: Matrix) -> np.ndarray:
     return columns
 
 
+def normalised(values: np.ndarray) -> np.ndarray:
+    """Each row scaled to a sum of 1; a row of zeros stays."""
+    return scale_rows(values, reciprocal(row_sums(values)))
+
+
 def positive_part(X: Matrix) -> Matrix:
     return X.maximum(0) if sp.issparse(X) else np.maximum(X, 0)
 
@@ -74,6 +83,11 @@ def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
+def chunks(n_rows: int, width: int) -> list[slice]:
+    """Spans of rows that take little memory at `width` values a row. There is one even without rows."""
+    return list(spans(n_rows, max(VALUES_AT_ONCE // max(width, 1), 256))) or [slice(0, 0)]
+
+
 def even_starts(length: int, count: int) -> np.ndarray:
     """The `count` + 1 boundaries that cut range(length) into even parts."""
     return np.arange(count + 1, dtype=np.int64) * length // count
@@ -81,14 +95,14 @@ def even_starts(length: int, count: int) -> np.ndarray:
 
 def groups(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct key, a non-negative integer, with the ascending positions that hold it."""
-    counts = np.bincount(keys)
+    counts = np.bincount(keys.astype(np.intp, copy=False))
     # Narrow keys get NumPy's radix sort.
     order = np.argsort(keys.astype(np.min_scalar_type(len(counts))), kind="stable")
     ends = np.cumsum(counts)
     return ((int(key), order[ends[key] - counts[key] : ends[key]]) for key in np.flatnonzero(counts))
 
 
-def scramble(values: np.ndarray) -> np.ndarray:
+def hash64(values: np.ndarray) -> np.ndarray:
     """A well-mixed 64-bit hash of each integer (the SplitMix64 finaliser)."""
     bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -96,6 +110,24 @@ def scramble(values: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> np.uint64(31))
 
 
-def lottery(rows: np.ndarray, seed: int) -> np.ndarray:
+def hash_uniform(rows: np.ndarray, seed: int) -> np.ndarray:
     """A uniform draw in [0, 1) for each row number, the same however the rows are split into blocks."""
-    return (scramble(rows.astype(np.uint64) ^ scramble(np.array([seed]))) >> np.uint64(11)) / 2.0**53
+    return (hash64(rows.astype(np.uint64) ^ hash64(np.array([seed]))) >> np.uint64(11)) / 2.0**53
+
+
+def row_hashes(X: Matrix) -> np.ndarray:
+    """A 64-bit hash of each row's values."""
+    if X.dtype.kind in "OV":  # one column of texts or records, for a learner that makes its own features
+        digests = (blake2b(ascii(row).encode(), digest_size=8).digest() for row in X[:, 0].tolist())
+        return np.frombuffer(b"".join(digests), np.uint64)
+    hashes = np.empty(X.shape[0], np.uint64)
+    for span in spans(X.shape[0], 4096):
+        chunk = sp.csr_matrix(X[span], dtype=np.float64)
+        terms = hash64(chunk.data.view(np.uint64) ^ hash64(chunk.indices))
+        hashes[span] = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[chunk.indptr])
+    return hashes
+
+
+def add_frequencies(left: Frequencies, right: Frequencies) -> Frequencies:
+    values, places = np.unique(np.concatenate([left[0], right[0]]), return_inverse=True)
+    return values, np.bincount(places, np.concatenate([left[1], right[1]]))

@@ -1,54 +1,37 @@
-"""The rows that a method learns from, as blocks on an engine."""
+"""What a method solves: a dataset joined with its supervision, and whatever the pipeline has made of it so far."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
-from sslspark.arrays import Matrix, even_starts, lottery, stack_rows
+from sslspark.arrays import Matrix, hash_uniform
+from sslspark.data.dataset import Dataset, Vectors
 from sslspark.engine import Blocks, Engine
-from sslspark.errors import InputError
-from sslspark.journal import Journal
+from sslspark.features.projection import Projection
+from sslspark.graph.blocks import Graph
+from sslspark.log import RunLog
+from sslspark.scores import UNLABELED
+from sslspark.supervision.targets import Supervision
 
-if TYPE_CHECKING:
-    from sslspark.graph.blocks import Graph
-    from sslspark.stages.runner import Stages
-
-UNLABELED = -1
 # A sample of the labels keeps about this many of even the rarest class.
 SCARCE_LABELS = 10
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Some rows of a corpus."""
+class Rows(Vectors):
+    """Some rows of a corpus. Each block stores its labels too, since on Connect a join is a shuffle."""
 
-    numbers: np.ndarray  # each row's place in the corpus, ascending
-    X: Matrix  # no columns if the corpus is only a graph
     y: np.ndarray  # an index into the classes, or UNLABELED
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, chosen: np.ndarray | slice) -> Rows:
-        return Rows(self.numbers[chosen], self.X[chosen], self.y[chosen])
 
     @property
     def labelled(self) -> np.ndarray:
         return self.y != UNLABELED
 
-    @staticmethod
-    def stack(parts: Sequence[Rows]) -> Rows:
-        return Rows(*(stack_rows([getattr(part, name) for part in parts]) for name in ("numbers", "X", "y")))
-
 
 @dataclass(frozen=True)
 class Sampler:
-    """Picks rows by their number alone, so a sample does not depend on the blocks or the engine."""
+    """As a dataset's sample, with rates of their own for the labelled rows."""
 
     labelled_rate: float
     unlabeled_rate: float
@@ -57,66 +40,52 @@ class Sampler:
 
     def picks(self, rows: Rows) -> np.ndarray:
         rates = np.append(np.maximum(self.scarce_rates, self.labelled_rate), self.unlabeled_rate)
-        return np.flatnonzero(lottery(rows.numbers, self.seed) < rates[rows.y])  # UNLABELED indexes the last
+        return np.flatnonzero(hash_uniform(rows.numbers, self.seed) < rates[rows.y])  # UNLABELED indexes the last
 
     def __call__(self, rows: Rows) -> Rows:
         return rows[self.picks(rows)]
 
 
-@dataclass(frozen=True)
-class Corpus:
+@dataclass(frozen=True, kw_only=True)
+class Corpus(Dataset):
     blocks: Blocks[Rows]
-    labels: Blocks[np.ndarray]  # each block's y, stored apart so that reading it does not load the features
-    starts: np.ndarray  # block i holds the rows starts[i] to starts[i + 1] - 1
-    n_features: int
-    classes: np.ndarray
-    label_counts: np.ndarray  # given labels in each class
-    seed: int = 0
-    journal: Journal = field(default_factory=Journal)
-    graph: Graph | None = None  # the user's own
-    views: dict[str, slice] = field(default_factory=dict)  # the features of each view that the user named
-    steps: Blocks[np.ndarray] | None = None  # (rows, 2): the key of each row's sequence, and its order there
-    keys: Blocks[np.ndarray] | None = None  # a hash of each row's id, if it has one
-    stages: Stages | None = None  # where a graph is kept between runs
+    supervision: Supervision
+    log: RunLog = field(default_factory=RunLog)
+    graph: Graph | None = None  # the user's own, or else the neighbour graph of a method that asks for one
+    placement: "tuple[Projection, Corpus] | None" = None  # see `projected`
 
     @classmethod
-    def from_arrays(cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, seed: int = 0) -> Corpus:
-        rows = Rows(np.arange(len(y)), X, y)
-        starts = even_starts(len(y), engine.block_count(len(y), X.size * X.dtype.itemsize))
-        blocks = engine.scatter([rows[start:stop] for start, stop in pairwise(starts)])
-        counts = np.bincount(y[rows.labelled], minlength=len(classes))
-        return cls(blocks, blocks.map(lambda part: part.y), starts, X.shape[1], classes, counts, seed)
+    def from_arrays(cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, **parts: Any) -> Self:
+        dataset = Dataset.scatter(engine, Rows(np.arange(len(y)), X, y))
+        supervision = Supervision(classes, dataset.aligned(y), np.bincount(y[y != UNLABELED], minlength=len(classes)))
+        return cls(**vars(dataset) | parts, supervision=supervision)
 
     @property
-    def engine(self) -> Engine:
-        return self.blocks.engine
+    def dataset(self) -> Dataset:
+        return Dataset(**{part.name: getattr(self, part.name) for part in fields(Dataset)})
 
     @property
-    def n_rows(self) -> int:
-        return int(self.starts[-1])
+    def projected(self) -> "tuple[Projection, Corpus]":
+        """The projection that the method asked for, and the rows as points in it."""
+        assert self.placement is not None
+        return self.placement
+
+    @property
+    def has_own_graph(self) -> bool:
+        return self.graph is not None and self.graph.given is not None
 
     @property
     def n_labelled(self) -> int:
-        return int(self.label_counts.sum())
+        return int(self.supervision.counts.sum())
 
     @property
     def n_classes(self) -> int:
-        return len(self.classes)
-
-    def with_blocks(self, blocks: Blocks[Rows], n_features: int) -> Corpus:
-        """Under other features. Rows without any may be left out; `labels` and `starts` still count them."""
-        return replace(self, blocks=blocks, n_features=n_features)
-
-    def without_labels(self) -> Corpus:
-        """For work that must come out the same whichever rows are labelled."""
-        blocks = self.blocks.map(lambda rows: Rows(rows.numbers, rows.X, np.full_like(rows.y, UNLABELED)))
-        labels = self.labels.map(np.full_like, fill_value=UNLABELED)
-        return replace(self, blocks=blocks, labels=labels, label_counts=np.zeros_like(self.label_counts))
+        return len(self.supervision.classes)
 
     def sampler(self, size: int, most_labelled: float = np.inf) -> Sampler:
         """About `size` unlabeled rows, and the labelled rows: all, or about `most_labelled`."""
-        unlabeled = self.n_rows - self.n_labelled
-        scarce_rates = min(SCARCE_LABELS, most_labelled / max(self.n_classes, 1)) / np.maximum(self.label_counts, 1)
+        unlabeled, counts = self.n_rows - self.n_labelled, self.supervision.counts
+        scarce_rates = min(SCARCE_LABELS, most_labelled / max(self.n_classes, 1)) / np.maximum(counts, 1)
         return Sampler(most_labelled / max(self.n_labelled, 1), size / max(unlabeled, 1), self.seed, scarce_rates)
 
     def sample(self, size: int, most_labelled: float = np.inf) -> Rows:
@@ -125,12 +94,15 @@ class Corpus:
 
     def given(self) -> tuple[np.ndarray, np.ndarray]:
         """The labelled rows' numbers and labels."""
-        parts = self.labels.map(lambda y: (np.flatnonzero(y != UNLABELED), y[y != UNLABELED])).collect()
+        parts = self.supervision.labels.map(lambda y: (np.flatnonzero(y != UNLABELED), y[y != UNLABELED])).collect()
         numbers = [start + places for start, (places, _) in zip(self.starts, parts, strict=False)]
         return np.concatenate(numbers), np.concatenate([y for _, y in parts])
 
-    def require_labels(self) -> None:
-        if self.n_classes == 0:
-            raise InputError("no row has a label; label a few rows of each class first")
-        if self.n_classes == 1:
-            raise InputError(f"the labels hold only one class ({self.classes[0]}); at least two are needed")
+    def without(self, numbers: np.ndarray, y: np.ndarray) -> Self:
+        """With the labels y of these rows hidden, and a log of its own."""
+        blocks = self.blocks.map(
+            lambda rows: replace(rows, y=np.where(np.isin(rows.numbers, numbers), UNLABELED, rows.y))
+        )
+        counts = self.supervision.counts - np.bincount(y, minlength=self.n_classes)
+        supervision = replace(self.supervision, labels=blocks.map(lambda rows: rows.y).keep(), counts=counts)
+        return replace(self, blocks=blocks, supervision=supervision, log=RunLog())

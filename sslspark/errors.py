@@ -2,7 +2,7 @@
 
 import re
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SPARK_PACKAGES = ("py4j", "pyspark", "grpc")
 LONGEST_CAUSE = 500
@@ -19,6 +19,8 @@ class InputError(ValueError):
 
 class GateError(Exception):
     """The labels missed a limit of the quality gate, so nothing was published."""
+
+    result: Any = None  # of the fit, if it was the fit that checked them
 
 
 class Terminated(KeyboardInterrupt):

@@ -1,16 +1,14 @@
 """Each row's evidence for its best few classes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, reciprocal, row_sums, scale_rows
-from sslspark.corpus import UNLABELED
+from sslspark.arrays import Matrix, normalised, row_sums
 
+UNLABELED = -1
 # Bounds a row's memory, however many classes there are.
 CLASSES_KEPT = 32
 
@@ -26,7 +24,7 @@ class Scores:
     classes: np.ndarray
 
     @classmethod
-    def of(cls, values: Matrix, first_class: int = 0) -> Scores:
+    def of(cls, values: Matrix, first_class: int = 0) -> "Scores":
         """From one column for each class, counted from `first_class`."""
         if sp.issparse(values):
             values, classes = _padded(sp.csr_matrix(values))
@@ -35,7 +33,12 @@ class Scores:
         return cls(values, classes).best(CLASSES_KEPT)
 
     @classmethod
-    def stack(cls, parts: Sequence[Scores]) -> Scores:
+    def blank(cls, n_rows: int, n_classes: int) -> "Scores":
+        """Without evidence."""
+        return cls.of(np.zeros((1, n_classes), np.float32))[np.zeros(n_rows, int)]
+
+    @classmethod
+    def stack(cls, parts: "Sequence[Scores]") -> "Scores":
         classes = parts[0].classes
         if not all(len(part.classes) == 1 and np.array_equal(part.classes, classes) for part in parts):
             classes = np.concatenate([part.row_classes for part in parts])
@@ -44,7 +47,7 @@ class Scores:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> Scores:
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Scores":
         return Scores(self.values[chosen], self.classes if len(self.classes) == 1 else self.classes[chosen])
 
     @property
@@ -55,21 +58,19 @@ class Scores:
     def has_evidence(self) -> np.ndarray:
         return row_sums(self.values) > 0
 
-    def best(self, count: int) -> Scores:
+    def best(self, count: int) -> "Scores":
         if self.values.shape[1] <= count:
             return self
         kept = np.argpartition(self.values, -count, axis=1)[:, -count:]
         return Scores(*(np.take_along_axis(array, kept, axis=1) for array in (self.values, self.row_classes)))
 
-    def beside(self, other: Scores) -> Scores:
+    def beside(self, other: "Scores") -> "Scores":
         """Merge with the same rows' scores for other classes."""
-        values, classes = (
-            np.hstack([self.values, other.values]),
-            np.hstack([self.row_classes, other.row_classes]),
-        )
+        values = np.hstack([self.values, other.values])
+        classes = np.hstack([self.row_classes, other.row_classes])
         return Scores(values, classes).best(CLASSES_KEPT)
 
-    def replaced(self, chosen: np.ndarray, other: Scores) -> Scores:
+    def replaced(self, chosen: np.ndarray, other: "Scores") -> "Scores":
         """With the `chosen` rows taken from `other`, which has as many columns."""
         values, classes = self.values.copy(), self.classes
         values[chosen] = other.values
@@ -78,15 +79,14 @@ class Scores:
             classes[chosen] = other.classes
         return Scores(values, classes)
 
-    def weighted(self, class_weights: np.ndarray) -> Scores:
+    def weighted(self, class_weights: np.ndarray) -> "Scores":
         return Scores(self.values * class_weights.astype(self.values.dtype)[self.classes], self.classes)
 
-    def normalised(self) -> Scores:
+    def normalised(self) -> "Scores":
         """As probabilities, in single precision."""
-        values = scale_rows(self.values, reciprocal(row_sums(self.values)))
-        return Scores(values.astype(np.float32, copy=False), self.classes)
+        return Scores(normalised(self.values).astype(np.float32, copy=False), self.classes)
 
-    def settled(self, y: np.ndarray) -> Scores:
+    def clamped(self, y: np.ndarray) -> "Scores":
         """As probabilities, with the labelled rows certain of their label."""
         labelled = np.flatnonzero(y != UNLABELED)
         given, classes = y[labelled], self[labelled].classes
@@ -107,6 +107,11 @@ class Scores:
         rows, columns = np.arange(len(self)), self.values.argmax(axis=1)
         best = self.values[rows, columns]
         return np.where(best > 0, self.row_classes[rows, columns], UNLABELED), np.minimum(best, 1)
+
+    def matrix(self, n_classes: int) -> Matrix:
+        """CSR, with a column for each class."""
+        starts = np.arange(0, self.values.size + 1, self.values.shape[1])
+        return sp.csr_matrix((self.values.ravel(), self.row_classes.ravel(), starts), (len(self), n_classes))
 
     def distributions(self, n_classes: int) -> np.ndarray:
         """One column for each class, summing to 1; uniform without evidence."""

@@ -19,7 +19,7 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
 # These need a JVM and an environment of their own, so `make test-s3` runs them.
-collect_ignore = ["test_s3.py", "s3_server.py"]
+collect_ignore = ["io/test_s3.py", "s3_server.py"]
 
 CONNECT_SERVER = """
 import sys
@@ -65,7 +65,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def spark():
-    from sslspark.engine.session import spark_session
+    from benchmarks.sessions import spark_session
 
     with spark_session("local[2]") as session:
         yield session

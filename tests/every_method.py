@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.utils import get_tags
 
-from sslspark.methods import METHODS
+from sslspark.registry import METHODS, method_class
 from tests.support import blobs
 
-CLASSES = [entry.load() for entry in METHODS.values()]
+CLASSES = list(map(method_class, METHODS))
 
 
 def every_method_but(**reasons):

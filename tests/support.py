@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 from sslspark.corpus import Corpus
-from sslspark.graph.given import graph_from_matrix
+from sslspark.graph.conversions import graph_from_matrix
 from sslspark.graph.keys import number_of
+from sslspark.pipeline import solve
 from sslspark.scores import Scores
 
 SPARK = pytest.param("spark", marks=pytest.mark.spark)
@@ -85,10 +86,10 @@ def corpus_on(engine, X, y, graph=None):
 
 
 def learn_on(engine, method, X, y, graph=None):
-    """The probabilities that a method gives on any engine, and the run's facts."""
+    """The probabilities that a method gives on any engine, and its diagnostics."""
     corpus = corpus_on(engine, X, y, graph)
-    scores = Scores.stack(method.learn(corpus).scores.collect())
-    return scores.distributions(corpus.n_classes), corpus.journal.facts
+    scores, _, diagnostics = solve(method, corpus)
+    return Scores.stack(scores.collect()).distributions(corpus.n_classes), diagnostics.values()
 
 
 def as_matrix(graph, size):

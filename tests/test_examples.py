@@ -18,8 +18,8 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import sslspark
-from sslspark.cli import COMMANDS, main
-from sslspark.methods import METHODS
+from sslspark.cli import commands, main
+from sslspark.registry import METHODS, method_class
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -123,7 +123,7 @@ def fill_in(sheet):
 def test_the_commands_of_a_block_run(code):
     for line, arguments in commands_in(code):
         if NOT_LOCAL_COMMAND.search(line):
-            with mock.patch.object(COMMANDS[arguments[0]], "run"):
+            with mock.patch.object(commands, arguments[0]):
                 assert main(arguments) == 0, line
             continue
         output = Path(arguments[arguments.index("--output") + 1]) if "--output" in arguments else None
@@ -169,7 +169,7 @@ def test_the_readme_links_to_every_page_and_notebook():
 def test_choosing_lists_every_method_with_its_engines():
     section = text_of(ROOT / "docs" / "choosing.md").partition("## Assumptions")[2].partition("\n## ")[0]
     listed = {name: bool(mark) for name, mark in re.findall(r"^\| \[?`([\w-]+)`.*\| (yes )?\|$", section, re.MULTILINE)}
-    assert listed == {name: entry.load().distributed for name, entry in METHODS.items()}
+    assert listed == {name: method_class(name).distributed for name in METHODS}
 
 
 def test_the_reference_is_current():

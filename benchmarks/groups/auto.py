@@ -12,13 +12,14 @@ from sklearn.svm import SVC
 
 from benchmarks.data import DRAWS, SUITE, TRIALS, Data, accuracy, at_random, per_class, suite_labels
 from benchmarks.draws import Task
-from benchmarks.measure import print_header, print_row, timed
+from benchmarks.measure import brier_score, calibration_error, print_header, print_row, timed
+from benchmarks.sessions import spark_session
 from sslspark import AutoLabeler, LabelSpreading
 from sslspark.corpus import Corpus
 from sslspark.engine import Engine, LocalEngine
-from sslspark.engine.session import engine_for, spark_session
+from sslspark.engine.session import engine_for
 from sslspark.methods.base import Method
-from sslspark.methods.calibration import brier_score, calibration_error
+from sslspark.pipeline import solve
 
 UNSEEN = {
     "text": ["text/sst2", "text/thucnews_zh", "text/clinc150"],
@@ -184,7 +185,7 @@ def _race(engine: Engine, data: Data) -> None:
 
 def _winners(method: Method, corpus: Corpus) -> np.ndarray:
     with corpus.engine.scope():
-        return np.concatenate(method.learn(corpus).scores.map(lambda scores: scores.winners()[0]).collect())
+        return np.concatenate(solve(method, corpus).scores.map(lambda scores: scores.winners()[0]).collect())
 
 
 CASES = [suite, unseen, many_labels, images, million, mixed_million, million_on_spark]

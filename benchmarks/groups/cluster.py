@@ -22,11 +22,12 @@ from benchmarks.data import (
     suite_labels,
 )
 from benchmarks.measure import print_header, print_row, timed
+from benchmarks.sessions import spark_session
 from sslspark import AnchorGraph, ClusterKernelSVC, LabelSpreading
 from sslspark.arrays import Matrix
-from sslspark.corpus import Corpus
+from sslspark.data.dataset import Dataset, Vectors
 from sslspark.engine import Engine
-from sslspark.engine.session import engine_for, spark_session
+from sslspark.engine.session import engine_for
 from sslspark.graph.search import nearest
 from sslspark.methods.base import Method
 from sslspark.solvers.kmeans import Clusterings, bagged_kmeans
@@ -126,11 +127,11 @@ def _transductive(method: Method, X: Matrix, truth: np.ndarray, labels: list[np.
     return float(np.mean([accuracy(method.fit(X, y).transduction_, truth, y) for y in labels]))
 
 
-def _unlabeled(engine: Engine, X: np.ndarray) -> Corpus:
-    return Corpus.from_arrays(engine, X, np.full(len(X), -1), np.empty(0))
+def _unlabeled(engine: Engine, X: np.ndarray) -> Dataset:
+    return Dataset.scatter(engine, Vectors(np.arange(len(X)), X))
 
 
-def _bag(corpus: Corpus) -> Clusterings:
+def _bag(corpus: Dataset) -> Clusterings:
     runs = bagged_kmeans(corpus, CLUSTERS, RUNS)
     corpus.blocks.map(lambda rows: runs.assign(rows.X)).keep()
     return runs

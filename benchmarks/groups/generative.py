@@ -16,12 +16,13 @@ from sklearn.naive_bayes import MultinomialNB
 from benchmarks.data import SUITE, TRIALS, Data, accuracy, keep_labels, per_class
 from benchmarks.measure import print_header, print_row, timed
 from sslspark.engine import LocalEngine
-from sslspark.journal import Journal
+from sslspark.io.frames import split_table
+from sslspark.log import RunLog
 from sslspark.methods.generative.gaussian_mixture import GaussianMixtureEM
 from sslspark.methods.generative.hmm import HiddenMarkovEM
 from sslspark.methods.generative.naive_bayes import NaiveBayesEM
-from sslspark.tables.corpus import Inputs, read_corpus
-from sslspark.workflows.frames import split_table
+from sslspark.pipeline import represent
+from sslspark.table_corpus import Inputs
 
 # The supervised counterparts get whichever of these suits each task best.
 ALPHAS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
@@ -182,7 +183,7 @@ def _counts(texts: pa.ChunkedArray) -> Any:
 def _tf_idf(texts: pa.ChunkedArray, y: np.ndarray) -> Any:
     with LocalEngine() as engine:
         tables = split_table(engine, pa.table({"text": texts, "label": pa.array(y, mask=y < 0)}))
-        blocks = read_corpus(tables, Inputs(), Journal()).corpus.blocks
+        blocks = represent(tables, Inputs(), RunLog()).corpus.blocks
         return sp.vstack([rows.X for rows in blocks.collect()], format="csr")
 
 

@@ -11,9 +11,11 @@ from sklearn.svm import SVC
 
 from benchmarks.data import Data, accuracy, as_table, at_random, complete_draws, keep_labels, per_class
 from benchmarks.measure import print_header, print_row, timed
+from benchmarks.sessions import spark_session
 from sslspark import TSVM, EntropyRegularizedLogistic
 from sslspark.corpus import Corpus
-from sslspark.engine.session import engine_for, spark_session
+from sslspark.engine.session import engine_for
+from sslspark.pipeline import solve
 
 Task = tuple[Any, np.ndarray, list[np.ndarray]]  # features, true labels, and each draw's given labels
 
@@ -110,10 +112,9 @@ def spark_time(data: Data) -> None:
         with engine_for(session) as engine:
             corpus = Corpus.from_arrays(engine, X, y, np.arange(2))
             for model in _pair(TSVM(kernel="linear")):
-                corpus.journal.facts.clear()
-                seconds, fit = timed(model.learn, corpus)
+                seconds, fit = timed(solve, model, corpus)
                 found = np.concatenate(fit.scores.map(lambda scores: scores.winners()[0]).collect())
-                print_row(repr(model), seconds, corpus.journal.facts.get("n_passes", 0), accuracy(found, truth, y))
+                print_row(repr(model), seconds, fit.diagnostics.n_passes or 0, accuracy(found, truth, y))
         pq.write_table(as_table(X, y, truth), f"{folder}/rows", row_group_size=62_500)
         rows = session.read.parquet(f"{folder}/rows").select("label", array_to_vector("features").alias("features"))
         rows.cache().count()

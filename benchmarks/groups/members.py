@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.data import DRAWS, SUITE, Data, accuracy, suite_labels
 from benchmarks.measure import print_header, print_row, timed
 from sslspark import AutoLabeler
-from sslspark.methods import make_method
+from sslspark.methods.base import make_method
 
 CANDIDATES = ["eigenmaps", "self-training", "multiview", "gaussian-mixture", "online-network", "cluster-then-label"]
 WEIGHTS = (0.5, 1.5)

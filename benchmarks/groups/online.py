@@ -14,7 +14,7 @@ from benchmarks.measure import in_new_process, peak_bytes, print_header, print_r
 from sslspark.arrays import spans
 from sslspark.methods.online.manifold import OnlineManifoldRegularization
 from sslspark.methods.online.network import OnlineNetwork
-from sslspark.saving.codec import dumps
+from sslspark.persistence.codec import dumps
 
 METHODS = (OnlineManifoldRegularization, OnlineNetwork)
 ROWS = 20_000
@@ -103,7 +103,7 @@ class _Risk:
     """The mean instantaneous risk of some rows on the model's present buffer, as a function of the coefficients."""
 
     def __init__(self, model: Any, X: np.ndarray, y: np.ndarray) -> None:
-        z = model.model_.state.buffer.anchors.weights(model.model_.space.transform(X)[0]).astype(np.float64)
+        z = model.model_.state.buffer.anchors.weights(model.model_.projection.transform(X)[0]).astype(np.float64)
         given = (y >= 0) / LABEL_RATE
         diagonal = z.T @ (given + model.ambient_weight + model.smoothness)
         self.curvature = (sp.diags(diagonal + 1e-9) - model.smoothness * z.T @ z) / len(y)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +19,21 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.data import DRAWS, SUITE, TRIALS, Data, accuracy, as_table, per_class, suite_labels
 from benchmarks.measure import in_new_process, print_header, print_row, timed
+from benchmarks.sessions import spark_session
 from sslspark import LabelSpreading
 from sslspark.arrays import scale_rows
 from sslspark.corpus import Corpus
+from sslspark.data.dataset import Dataset, Vectors
 from sslspark.engine import Engine, LocalEngine
-from sslspark.engine.session import engine_for, spark_session
+from sslspark.engine.session import engine_for
+from sslspark.features.projection import Projection
 from sslspark.graph.blocks import Graph
 from sslspark.graph.build import GraphSettings
 from sslspark.graph.keys import number_of
 from sslspark.graph.neighbours import find_neighbours
+from sslspark.log import RunLog
+from sslspark.persistence.cache import NO_CACHE
+from sslspark.pipeline import connect
 from sslspark.scores import Scores
 
 AGREEMENT = 0.995
@@ -94,8 +101,7 @@ def solve(data: Data) -> None:
     y, method = per_class(truth, 10), LabelSpreading(alpha=SOLVE_ALPHA, solve="distributed")
     with LocalEngine() as local, spark_session("local[2]") as session, engine_for(session) as engine:
         corpus = Corpus.from_arrays(local, X, y, np.arange(10))
-        space, points = method.place(corpus)
-        graph = method.connect(points, space)
+        graph = connect(method, corpus, NO_CACHE).graph
         converged = _winners(LabelSpreading(alpha=SOLVE_ALPHA, tol=1e-5), corpus, graph)
         weights = _weights(graph, len(y))
 
@@ -157,7 +163,8 @@ def _label_million(work: Callable, data: Data) -> tuple[float, float]:
 
 
 def _winners(method: LabelSpreading, corpus: Corpus, graph: Graph) -> np.ndarray:
-    return np.concatenate(method.propagate(corpus, graph).map(lambda scores: Scores.winners(scores)[0]).collect())
+    scores, _ = method._propagate(replace(corpus, graph=graph))
+    return np.concatenate(scores.map(lambda part: Scores.winners(part)[0]).collect())
 
 
 def _weights(graph: Graph, size: int) -> sp.csr_matrix:
@@ -218,12 +225,12 @@ def _join_seconds(session: SparkSession, weights: sp.csr_matrix, y: np.ndarray, 
 
 
 def _neighbours(engine: Engine, X: np.ndarray) -> tuple[np.ndarray, float]:
-    corpus = Corpus.from_arrays(engine, X, np.full(len(X), -1), np.empty(0))
-    settings = GraphSettings(n_components=None)
-    neighbours = np.empty((len(X), 10), np.int64)
-    for cell in find_neighbours(settings.place(corpus)[1], 10, settings.min_recall).collect():
+    dataset, neighbours = Dataset.scatter(engine, Vectors(np.arange(len(X)), X)), np.empty((len(X), 10), np.int64)
+    points = Projection.fit(dataset, "auto", None).place_all(dataset)
+    cells, recall = find_neighbours(points, 10, GraphSettings.min_recall, RunLog())
+    for cell in cells.collect():
         neighbours[number_of(cell.keys)] = number_of(cell.others)
-    return neighbours, corpus.journal.facts["recall"]
+    return neighbours, recall
 
 
 def _lsh_neighbours(session: SparkSession, X: np.ndarray) -> np.ndarray:

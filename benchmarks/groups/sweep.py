@@ -21,7 +21,7 @@ import sslspark
 from benchmarks.data import Data, accuracy
 from benchmarks.measure import print_header, print_row, timed
 from benchmarks.synthetic import KINDS, generate, generate_table
-from sslspark.methods import METHODS
+from sslspark.registry import METHODS, method_class
 
 PATIENCE = 150
 CLASSES = (2, 150)
@@ -64,7 +64,7 @@ def cli(data: Data) -> None:
 
 def spark(data: Data) -> None:
     """`sslspark.label` on a DataFrame, on a warm local[2]"""
-    from sslspark.engine.session import spark_session
+    from benchmarks.sessions import spark_session
 
     def cell(method: str, shape: Shape) -> str:
         frame = session.read.parquet(str(_file(data, shape)))
@@ -141,7 +141,7 @@ _arrays, _tables = cache(generate), cache(generate_table)
 
 def _fit(method: str, shape: Shape) -> str:
     warnings.simplefilter("ignore")
-    estimator = METHODS[method].load()()
+    estimator = method_class(method)()
     if shape[0] == "text":
         return _cell(*timed(sslspark.label, _tables(*shape), estimator))
     X, truth, y = _arrays(*shape)

@@ -13,11 +13,11 @@ from benchmarks.data import TRIALS, Data, accuracy, suite_labels
 from benchmarks.measure import print_header, print_row, timed
 from sslspark import label
 from sslspark.arrays import Matrix
+from sslspark.data.columns import Columns
 from sslspark.engine import LocalEngine
-from sslspark.journal import Journal
-from sslspark.tables.columns import Columns
-from sslspark.tables.corpus import add_features
-from sslspark.workflows.frames import split_table
+from sslspark.io.frames import split_table
+from sslspark.log import RunLog
+from sslspark.table_corpus import add_features
 
 TEXTS = ["20newsgroups", "stackoverflow", "reuters_r8", "wordnet_glosses"]
 MOST_ROWS = 20_000
@@ -53,7 +53,7 @@ def features(data: Data) -> None:
     for name in TEXTS:
         table = data.table(name).select(["text"])
         with LocalEngine() as engine:
-            ours, _ = timed(add_features, split_table(engine, table), Columns(), Journal())
+            ours, _ = timed(add_features, split_table(engine, table), Columns(), RunLog())
         peer, _ = timed(TfidfVectorizer().fit_transform, table["text"].to_pylist())
         print_row(name, table.nbytes / 1e6, ours, peer, peer / ours)
 

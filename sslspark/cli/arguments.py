@@ -1,24 +1,24 @@
-"""Arguments that several commands share, and job files."""
+"""Flags, made from the keywords that `sslspark.options` declares, and job files."""
 
 import argparse
 import ast
 import json
-import os
+import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from sslspark.errors import InputError
-from sslspark.methods import DEFAULT_METHOD, METHODS, make_method
-from sslspark.vetting.labels import as_list
+from sslspark.options import OPTIONS, as_flags, flag_of, keywords_of
+from sslspark.params import as_list
+from sslspark.registry import DEFAULT_METHOD, METHODS
 
-if TYPE_CHECKING:
-    from sslspark.engine import Engine
-    from sslspark.methods.base import Method
-
-REPEATABLE = ("labels", "unlabeled")
+REPEATABLE = ("labels", "unlabeled", "views")
+METHOD_HELP = "%(choices)s (default: %(default)s)"
+PARAM_HELP = "a parameter of the method, as `sslspark methods` lists them"
+# A class's name may hold commas and equals signs, so it reaches up to the first share that ends an item.
+CLASS_LIMIT = re.compile(r"(?:(.+?)=)??\s*(\d*\.?\d+)\s*(?:,|$)")
 
 
 class Parser(argparse.ArgumentParser):
@@ -37,83 +37,33 @@ class Repeatable(argparse.Action):
         setattr(namespace, self.dest, [*earlier, values] if earlier else values)
 
 
-def add_label_arguments(group: "argparse._ArgumentGroup") -> None:
-    group.add_argument(
-        "--unlabeled", action=Repeatable, metavar="VALUE", help="a label that means unlabeled, such as -1; repeatable"
-    )
-    group.add_argument("--accept-labels", action="store_true", help="labels that look like mistakes are meant")
+def add_flags(parser: argparse.ArgumentParser, sections: Mapping[str, str]) -> None:
+    types: dict[str, Any] = {"N": int, "P": float, "RATE": float}
+    for title, names in sections.items():
+        group = parser.add_argument_group(title)
+        if title == "method":
+            group.add_argument("--method", choices=METHODS, default=DEFAULT_METHOD, metavar="NAME", help=METHOD_HELP)
+            group.add_argument(
+                "--param", type=_setting, action="append", default=[], metavar="KEY=VALUE", help=PARAM_HELP
+            )
+        for name, default, meaning, _, metavar in map(OPTIONS.__getitem__, names.split()):
+            how = {"metavar": metavar, "type": types.get(metavar), "default": default}
+            if name in REPEATABLE:
+                how, meaning = how | {"action": "append" if name == "views" else Repeatable}, f"{meaning}; repeatable"
+            elif "CLASS" in metavar:
+                how |= {"type": _class_shares, "action": "extend"}
+            shown = as_flags(meaning).replace("%", "%%") + " (default: %(default)s)" * bool(default)
+            group.add_argument(flag_of(name), dest=name, help=shown, **how if metavar else {"action": "store_true"})
 
 
-def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("engine")
-    group.add_argument(
-        "--engine",
-        choices=["auto", "local", "spark"],
-        default="auto",
-        help="auto is Spark under spark-submit, with --master, for a URL or table, or if memory is short; else local",
-    )
-    group.add_argument("--master", metavar="URL", help="a Spark master, or sc://HOST for Spark Connect")
-    group.add_argument("--partitions", type=_positive, metavar="N", help="blocks of rows (default: from the data)")
-
-
-def add_prediction_arguments(group: "argparse._ArgumentGroup") -> None:
-    group.add_argument("--probabilities", action="store_true", help="add a probability column for each class")
-    group.add_argument("--output-prefix", default="", metavar="TEXT", help="put before the new columns' names")
-    group.add_argument(
-        "--min-confidence", type=float, default=0.0, metavar="P", help="leave less confident rows without a label"
-    )
-
-
-def add_method_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("method")
-    group.add_argument(
-        "--method",
-        choices=METHODS,
-        default=DEFAULT_METHOD,
-        metavar="NAME",
-        help="%(choices)s (default: %(default)s)",
-    )
-    group.add_argument(
-        "--param",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a parameter of the method, as `sslspark methods` lists them",
-    )
-    group.add_argument("--seed", type=int, default=0, help="the same seed and input give the same labels")
-
-
-def chosen_method(arguments: argparse.Namespace) -> "Method":
-    return make_method(arguments.method, {"random_state": arguments.seed, **dict(arguments.param)})
-
-
-def require_output(arguments: argparse.Namespace) -> None:
-    if not arguments.output:
-        raise InputError("give --output, as an argument or in the job file")
-
-
-def is_undecided(arguments: argparse.Namespace) -> bool:
-    """Whether the choice of engine is left to the data."""
-    return arguments.engine == "auto" and not arguments.master and "PYSPARK_GATEWAY_PORT" not in os.environ
-
-
-@contextmanager
-def chosen_engine(arguments: argparse.Namespace, needs_spark: bool = False) -> "Iterator[Engine]":
-    if arguments.engine == "local" and arguments.master:
-        raise InputError("--master names a Spark cluster, but --engine is local")
-    if arguments.engine == "local" or (is_undecided(arguments) and not needs_spark):
-        from sslspark.engine import LocalEngine
-
-        with LocalEngine(arguments.partitions) as local:
-            yield local
-        return
-    if not find_spec("pyspark"):
-        raise InputError("the Spark engine needs pyspark; install sslspark with its [spark] extra")
-    from sslspark.engine.session import engine_for, spark_session
-
-    with spark_session(arguments.master) as session, engine_for(session, arguments.partitions) as engine:
-        yield engine
+def keywords_from(arguments: argparse.Namespace, verb: str) -> dict[str, Any]:
+    """For the verb's Python function."""
+    keywords = {name: getattr(arguments, name) for name in keywords_of(verb)}
+    keywords |= {name: dict(keywords[name]) for name in ("min_precision", "min_recall") if keywords.get(name)}
+    if "method" in arguments:
+        # Apart from the keywords, since a method's parameter may have the name of one.
+        keywords |= {"method": arguments.method, "params": dict(arguments.param)}
+    return keywords | {"command_line": {name: value for name, value in vars(arguments).items() if name != "param"}}
 
 
 def with_job_file(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
@@ -154,12 +104,6 @@ def _listed(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive integer")
-    return int(text)
-
-
 def _setting(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
@@ -168,3 +112,9 @@ def _setting(text: str) -> tuple[str, Any]:
         with suppress(ValueError, SyntaxError, TypeError):
             return key, parse(value)
     return key, {"none": None, "true": True, "false": False}.get(value.lower(), value)
+
+
+def _class_shares(text: str) -> list[tuple[str | None, float]]:
+    if not text or CLASS_LIMIT.sub("", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share or CLASS=SHARE, such as 0.5 or fraud=0.8")
+    return [(label or None, float(share)) for label, share in CLASS_LIMIT.findall(text)]

@@ -1,7 +1,5 @@
 """The block protocol: all that an algorithm may ask of an engine."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+T_co = TypeVar("T_co", covariant=True)
 
 BLOCK_ROWS = 125_000
 BLOCK_BYTES = 128 << 20
@@ -33,7 +32,7 @@ class Store:
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks(Generic[T]):
+class Blocks(Generic[T_co]):
     """A sequence of values, one per block, that may live on other machines.
 
     `map` is lazy, and chained maps run as one task. Whatever reads the result runs them again,
@@ -41,12 +40,12 @@ class Blocks(Generic[T]):
     result when run again, as they are after an executor is lost.
     """
 
-    engine: Engine
+    engine: "Engine"
     count: int
     stores: tuple[Store, ...]
     task: Task
 
-    def map(self, function: Callable[..., U], /, *aligned: Blocks[Any], **shared: Any) -> Blocks[U]:
+    def map(self, function: Callable[..., U], /, *aligned: "Blocks[Any]", **shared: Any) -> "Blocks[U]":
         """Block i of the result is `function(self[i], aligned[0][i], ..., **shared)`."""
         inputs = (self, *aligned)
         if any(blocks.count != self.count or blocks.engine is not self.engine for blocks in aligned):
@@ -55,11 +54,11 @@ class Blocks(Generic[T]):
         arguments = [(blocks.task, [stores.index(store) for store in blocks.stores]) for blocks in inputs]
         return Blocks(self.engine, self.count, stores, partial(_apply, partial(function, **shared), arguments))
 
-    def indices(self) -> Blocks[int]:
+    def indices(self) -> "Blocks[int]":
         """Each block's own index, to pass to `map`."""
         return Blocks(self.engine, self.count, self.stores, _index)
 
-    def keep(self, *, lazily: bool = False) -> Blocks[T]:
+    def keep(self, *, lazily: bool = False) -> "Blocks[T_co]":
         """Compute and store the blocks, cutting their lineage.
 
         With `lazily`, an engine may wait until they are first read, so that one job does both;
@@ -67,7 +66,7 @@ class Blocks(Generic[T]):
         """
         return self.engine.hold(self.engine.store(self, lazily), self.count)
 
-    def exchange(self, count: int | None = None) -> Blocks[list[Any]]:
+    def exchange(self, count: int | None = None) -> "Blocks[list[Any]]":
         """Deliver each block's (target, message) pairs; a block gets its messages in the senders' order.
 
         The result is stored as by `keep(lazily=True)`.
@@ -75,14 +74,14 @@ class Blocks(Generic[T]):
         count = count or self.count
         return self.engine.hold(self.engine.shuffle(self, count), count)
 
-    def collect(self) -> list[T]:
+    def collect(self) -> list[T_co]:
         return self.engine.gather(self)
 
-    def reduce(self, merge: Callable[[T, T], T]) -> T:
+    def reduce(self, merge: Callable[[T_co, T_co], T_co]) -> T_co:
         """Merge the blocks in their order, with an associative function."""
         return self.engine.fold(self, merge)
 
-    def sum(self) -> T:
+    def sum(self) -> T_co:
         """Add the blocks: numbers, arrays, lists, or tuples of these, element by element."""
         return self.reduce(add)
 

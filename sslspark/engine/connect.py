@@ -1,4 +1,4 @@
-"""Blocks as checkpointed DataFrames of mail, for Spark Connect, which has no RDDs.
+"""Blocks as checkpointed DataFrames of messages, for Spark Connect, which has no RDDs.
 
 Every store is hash-partitioned so that block i is partition i. Aligned blocks meet by a union and a
 repartition, and from Spark 4.1 the planner sees that they are in place already, and moves nothing.
@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from sslspark.engine.frames import MESSAGE_BYTES, Emit, FrameEngine
-from sslspark.engine.mail import letter, posted_letters, read_letters, rows_by_block, value_letter
+from sslspark.engine.messages import message_rows, read_messages, rows_by_block, shuffled_rows, value_rows
 from sslspark.engine.tasks import Work, compute
 
 SWITCHED_OFF = (
@@ -74,25 +74,25 @@ class ConnectEngine(FrameEngine):
         # Spark's lazy checkpoints will not do: a job cuts the lineage of only the last, and a solver's would grow.
         if lazily:
             return Checkpoint(None, False, work._replace(inputs=[replace(self._made(held)) for held in work.inputs]))
-        with self._rows(work, value_letter) as mail:
-            return self._deliver(mail, work.n_blocks, is_inbox=False, copies=copies)
+        with self._rows(work, value_rows) as messages:
+            return self._deliver(messages, work.n_blocks, is_inbox=False, copies=copies)
 
     def _shuffle(self, work: Work, lazily: bool, count: int) -> Checkpoint:
         """A solver stores its state and posts from it. One job does both, into one checkpoint."""
         state, *others = work.inputs
         if others or not state.postponed or count != work.n_blocks or len(work.task) > MESSAGE_BYTES:
             return super()._shuffle(work, lazily, count)
-        with self._rows(state.postponed, partial(_value_and_letters, work.task)) as mail:
-            both = self._deliver(mail, count, is_inbox=True).frame
+        with self._rows(state.postponed, partial(_value_and_messages, work.task)) as messages:
+            both = self._deliver(messages, count, is_inbox=True).frame
         state.frame, state.postponed = both.filter(f"sender = {OWN}"), None
         return Checkpoint(both.filter(f"sender != {OWN}"), is_inbox=True)
 
-    def _receive(self, mail: DataFrame, count: int) -> Checkpoint:
+    def _receive(self, messages: DataFrame, count: int) -> Checkpoint:
         # The caller's query is planned with the caller's settings, so it is partitioned when it is read.
-        return Checkpoint(self._addressed(mail, count, waking=True).localCheckpoint(), is_inbox=True)
+        return Checkpoint(self._addressed(messages, count, waking=True).localCheckpoint(), is_inbox=True)
 
-    def _deliver(self, mail: DataFrame, count: int, is_inbox: bool, copies: int = 1) -> Checkpoint:
-        routed = self._addressed(mail, count, waking=is_inbox).repartition(count, "key")
+    def _deliver(self, messages: DataFrame, count: int, is_inbox: bool, copies: int = 1) -> Checkpoint:
+        routed = self._addressed(messages, count, waking=is_inbox).repartition(count, "key")
         return Checkpoint(routed.localCheckpoint(storageLevel=StorageLevel(True, True, False, True, copies)), is_inbox)
 
     @contextmanager
@@ -100,8 +100,8 @@ class ConnectEngine(FrameEngine):
         if time.monotonic() > self._next_sweep:
             self._sweep()
         self._unswept = True
-        with _plain_planning(self.session), super()._rows(work, emit) as mail:
-            yield mail
+        with _plain_planning(self.session), super()._rows(work, emit) as messages:
+            yield messages
 
     def _mapped(self, work: Work, emit: Emit, schema: StructType) -> DataFrame:
         frames = [self._made(held).frame.selectExpr("*", f"{slot} as slot") for slot, held in enumerate(work.inputs)]
@@ -160,11 +160,11 @@ def _work(task: bytes, emit: Emit, is_inbox: list[bool], batches: Iterable[pa.Re
         yield from emit(task, index, _values(blocks.pop(index), is_inbox))
 
 
-def _value_and_letters(posting: bytes, task: bytes, index: int, values: list[Any]) -> Iterator[pa.RecordBatch]:
+def _value_and_messages(posting: bytes, task: bytes, index: int, values: list[Any]) -> Iterator[pa.RecordBatch]:
     value = compute(task, index, values)
-    yield from letter(index, OWN, 0, value)
-    yield from posted_letters(posting, index, [value])
+    yield from message_rows(index, OWN, 0, value)
+    yield from shuffled_rows(posting, index, [value])
 
 
 def _values(rows: list[tuple], is_inbox: list[bool]) -> list[Any]:
-    return [read_letters((row for row in rows if row[-1] == slot), inbox) for slot, inbox in enumerate(is_inbox)]
+    return [read_messages((row for row in rows if row[-1] == slot), inbox) for slot, inbox in enumerate(is_inbox)]

@@ -1,4 +1,4 @@
-"""What the engines without RDDs share: routing mail to blocks, and keeping under Connect's message limit."""
+"""What the engines without RDDs share: routing messages to blocks, and keeping under Connect's message limit."""
 
 import pickle
 from abc import abstractmethod
@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from sslspark.engine.intake import arrow_schema, table_batches
-from sslspark.engine.mail import MAIL, letter, posted_letters, read_letters, value_letter
+from sslspark.engine.messages import MESSAGES, message_rows, read_messages, shuffled_rows, value_rows
 from sslspark.engine.packing import pack, packed_size, unpack
 from sslspark.engine.spark import SparkEngine
 from sslspark.engine.tasks import Work, compute_or_raise
@@ -34,22 +34,22 @@ class FrameEngine(SparkEngine):
         if sum(map(packed_size, values)) <= MESSAGE_BYTES:
             return self._deliver(self._mail(list(enumerate(values))), count, is_inbox=False)
         with ExitStack() as stack:
-            parcels = [
+            requests = [
                 stack.enter_context(self._briefly(self._deliver(self._mail(pieces), count, is_inbox=True)))
-                for pieces in _parcels(values)
+                for pieces in _packed_batches(values)
             ]
-            return self._store(Work(pickle.dumps(_reassemble), parcels, count), lazily=False)
+            return self._store(Work(pickle.dumps(_reassemble), requests, count), lazily=False)
 
     def _shuffle(self, work: Work, lazily: bool, count: int) -> Any:
-        with self._rows(work, posted_letters) as mail:
-            return self._deliver(mail, count, is_inbox=True)
+        with self._rows(work, shuffled_rows) as messages:
+            return self._deliver(messages, count, is_inbox=True)
 
     def _download(self, work: Work) -> list[Any]:
         parts: list[list[tuple]] = [[] for _ in range(work.n_blocks)]
-        with self._rows(work, value_letter) as mail:
-            for row in mail.collect():
+        with self._rows(work, value_rows) as messages:
+            for row in messages.collect():
                 parts[row[0]].append(row[1:])
-        return [read_letters(rows, is_inbox=False) for rows in parts]
+        return [read_messages(rows, is_inbox=False) for rows in parts]
 
     def _frame(self, work: Work, schema: StructType) -> DataFrame:
         if len(work.task) > MESSAGE_BYTES:
@@ -58,16 +58,16 @@ class FrameEngine(SparkEngine):
 
     @contextmanager
     def _rows(self, work: Work, emit: Emit) -> Iterator[DataFrame]:
-        """The mail that the work emits. A task too large for a request goes ahead, to every block."""
+        """The messages that the work emits. A task too large for a request goes ahead, to every block."""
         if len(work.task) <= MESSAGE_BYTES:
-            yield self._mapped(work, emit, MAIL)
+            yield self._mapped(work, emit, MESSAGES)
             return
         copy = pickle.dumps(partial(_to_all, work.n_blocks))
         with (
             self._briefly(self._upload([work.task])) as task,
             self._briefly(self._shuffle(Work(copy, [task], 1), False, work.n_blocks)) as tasks,
         ):
-            yield self._mapped(Work(pickle.dumps(_run_received), [tasks, *work.inputs], work.n_blocks), emit, MAIL)
+            yield self._mapped(Work(pickle.dumps(_run_received), [tasks, *work.inputs], work.n_blocks), emit, MESSAGES)
 
     @contextmanager
     def _briefly(self, held: Any) -> Iterator[Any]:
@@ -78,20 +78,20 @@ class FrameEngine(SparkEngine):
 
     def _mail(self, messages: list[tuple[int, Any]]) -> DataFrame:
         # In a closure, because the server would cache a local DataFrame until the session ends.
-        return self.session.range(1, numPartitions=1).mapInArrow(partial(_letters, messages), MAIL)
+        return self.session.range(1, numPartitions=1).mapInArrow(partial(_message_batches, messages), MESSAGES)
 
-    def _addressed(self, mail: DataFrame, count: int, waking: bool) -> DataFrame:
+    def _addressed(self, messages: DataFrame, count: int, waking: bool) -> DataFrame:
         """With a `key` that hashes to each row's block, and with `waking` a row for every block."""
         if waking:
-            blanks = ("int(id) as block", "0 as sender", "0 as turn", "0 as part", "binary(null) as payload")
-            mail = mail.union(self.session.range(count, numPartitions=1).selectExpr(*blanks))
-        return mail.selectExpr("*", f"array({', '.join(map(str, partition_keys(count)))})[block] as key")
+            blanks = ("int(id) as block", "0 as sender", "0 as position", "0 as part", "binary(null) as payload")
+            messages = messages.union(self.session.range(count, numPartitions=1).selectExpr(*blanks))
+        return messages.selectExpr("*", f"array({', '.join(map(str, partition_keys(count)))})[block] as key")
 
     @abstractmethod
     def _mapped(self, work: Work, emit: Emit, schema: StructType) -> DataFrame: ...
 
     @abstractmethod
-    def _deliver(self, mail: DataFrame, count: int, is_inbox: bool) -> Any:
+    def _deliver(self, messages: DataFrame, count: int, is_inbox: bool) -> Any:
         """Store each block's inbox, or else its only message."""
 
 
@@ -109,26 +109,26 @@ def partition_keys(count: int) -> list[int]:
     return np.unique(murmurhash3_32(candidates, seed=42) % count, return_index=True)[1].tolist()
 
 
-def _parcels(values: Sequence[Any]) -> Iterator[list[tuple[int, bytes]]]:
+def _packed_batches(values: Sequence[Any]) -> Iterator[list[tuple[int, bytes]]]:
     """The packed values in (block, piece) pairs, a request's worth at a time."""
-    parcel: list[tuple[int, bytes]] = []
+    request: list[tuple[int, bytes]] = []
     room = MESSAGE_BYTES
     for index, value in enumerate(values):
         rest = memoryview(b"".join(pack(value)))
         while rest:
-            parcel.append((index, bytes(rest[:room])))
+            request.append((index, bytes(rest[:room])))
             rest, room = rest[room:], max(0, room - len(rest))
             if not room:
-                yield parcel
-                parcel, room = [], MESSAGE_BYTES
-    if parcel:
-        yield parcel
+                yield request
+                request, room = [], MESSAGE_BYTES
+    if request:
+        yield request
 
 
-def _letters(messages: list[tuple[int, Any]], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _message_batches(messages: list[tuple[int, Any]], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for _ in batches:
         for block, message in messages:
-            yield from letter(block, 0, 0, message)
+            yield from message_rows(block, 0, 0, message)
 
 
 def _reassemble(index: int, inboxes: Sequence[list[bytes]]) -> Any:

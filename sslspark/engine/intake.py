@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
-from sslspark.engine.mail import MAIL, letter
+from sslspark.engine.messages import MESSAGES, message_rows
 from sslspark.errors import InputError
 
 ROWS_PER_BATCH = 4096
@@ -43,7 +43,7 @@ def row_bytes(frame: DataFrame) -> int:
 
 
 def dealt(frame: DataFrame, n_rows: int, count: int, volatile: Collection[int]) -> DataFrame:
-    """The rows as mail for `count` blocks. The columns at `volatile` only order rows that are otherwise equal."""
+    """The rows as messages for `count` blocks. The columns at `volatile` only order rows that are otherwise equal."""
     fields = frame.schema.fields
     place = _hash([field for index, field in enumerate(fields) if index not in volatile])
     tie = _hash([fields[index] for index in volatile])
@@ -51,7 +51,7 @@ def dealt(frame: DataFrame, n_rows: int, count: int, volatile: Collection[int]) 
     ordered = hashed.repartition(count, "place").sortWithinPartitions("place", "tie")
     # Copies of a row share a partition, however many they are, and dealing evens that out.
     step = max(1, min(ROWS_PER_BATCH, n_rows // (8 * count)))
-    return ordered.mapInArrow(partial(_deal, count, step), MAIL)
+    return ordered.mapInArrow(partial(_deal, count, step), MESSAGES)
 
 
 def checksum(batches: list[pa.RecordBatch]) -> int:
@@ -89,8 +89,8 @@ def _batch_sizes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 def _deal(count: int, step: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     context = TaskContext.get()
     sender = context.partitionId() if context else 0
-    turns = itertools.count()
+    positions = itertools.count()
     for batch in batches:
         for start in range(0, batch.num_rows, step):
-            turn = next(turns)
-            yield from letter((sender + turn) % count, sender, turn, batch[start : start + step])
+            position = next(positions)
+            yield from message_rows((sender + position) % count, sender, position, batch[start : start + step])

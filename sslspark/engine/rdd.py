@@ -12,7 +12,7 @@ from pyspark.sql.types import StructType
 
 from sslspark.engine.cluster import byte_size
 from sslspark.engine.intake import arrow_schema, table_batches
-from sslspark.engine.mail import read_letters
+from sslspark.engine.messages import read_messages
 from sslspark.engine.packing import compact
 from sslspark.engine.spark import SparkEngine
 from sslspark.engine.tasks import Work, compute, compute_or_raise, open_inbox, post
@@ -42,9 +42,9 @@ class RddEngine(SparkEngine):
     def _shuffle(self, work: Work, lazily: bool, count: int) -> Held:
         return self._inboxes(_mapped(_send, work), count, open_inbox, lazily)
 
-    def _receive(self, mail: DataFrame, count: int) -> Held:
-        letters = mail.rdd.map(lambda row: (row[0], row[1:]))
-        return self._inboxes(letters, count, partial(read_letters, is_inbox=True), lazily=True)
+    def _receive(self, messages: DataFrame, count: int) -> Held:
+        keyed = messages.rdd.map(lambda row: (row[0], row[1:]))
+        return self._inboxes(keyed, count, partial(read_messages, is_inbox=True), lazily=True)
 
     def _download(self, work: Work) -> list[Any]:
         return _mapped(_compute, work).collect()
@@ -69,8 +69,8 @@ class RddEngine(SparkEngine):
         rdd.localCheckpoint()
         return Held(rdd) if lazily else self._forced(Held(rdd), rdd)
 
-    def _inboxes(self, letters: RDD, count: int, read: Callable[[Iterable[Any]], Any], lazily: bool) -> Held:
-        routed = letters.partitionBy(count, int)
+    def _inboxes(self, messages: RDD, count: int, read: Callable[[Iterable[Any]], Any], lazily: bool) -> Held:
+        routed = messages.partitionBy(count, int)
         shuffle = routed._jrdd.rdd().dependencies().head().rdd().dependencies().head()
         held = Held(routed.values().mapPartitions(lambda inbox: [read(inbox)]), shuffle.shuffleId())
         return held if lazily else self._forced(held, routed)
@@ -109,8 +109,8 @@ def _compute(task: bytes, index: int, values: list[Any]) -> list[Any]:
 
 
 def _send(task: bytes, index: int, values: list[Any]) -> Iterator[tuple[int, Any]]:
-    for turn, (target, message) in enumerate(post(task, index, values)):
-        yield target, (index, turn, compact(message))
+    for position, (target, message) in enumerate(post(task, index, values)):
+        yield target, (index, position, compact(message))
 
 
 def _encode(schema: pa.Schema, task: bytes, index: int, values: list[Any]) -> Iterator[tuple[bytes]]:

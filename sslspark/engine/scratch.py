@@ -22,7 +22,7 @@ from pyspark.sql.types import StructType
 from sslspark.access import PRIVATE, create_in
 from sslspark.engine.blocks import Blocks
 from sslspark.engine.frames import Emit, FrameEngine, as_stored
-from sslspark.engine.mail import MAIL, read_letters, rows_by_block
+from sslspark.engine.messages import MESSAGES, read_messages, rows_by_block
 from sslspark.engine.packing import pack, unpack
 from sslspark.engine.tasks import Work, compute
 from sslspark.errors import InputError
@@ -70,13 +70,13 @@ class ScratchEngine(FrameEngine):
             nothing.collect()
         return store
 
-    def _receive(self, mail: DataFrame, count: int) -> Path:
-        return self._deliver(mail, count, is_inbox=True)
+    def _receive(self, messages: DataFrame, count: int) -> Path:
+        return self._deliver(messages, count, is_inbox=True)
 
-    def _deliver(self, mail: DataFrame, count: int, is_inbox: bool) -> Path:
+    def _deliver(self, messages: DataFrame, count: int, is_inbox: bool) -> Path:
         store = self._new_store()
-        routed = self._addressed(mail, count, waking=is_inbox).repartition(count, "key")
-        routed.mapInArrow(partial(_save_mail, store, is_inbox), MAIL).collect()
+        routed = self._addressed(messages, count, waking=is_inbox).repartition(count, "key")
+        routed.mapInArrow(partial(_save_messages, store, is_inbox), MESSAGES).collect()
         return store
 
     def _mapped(self, work: Work, emit: Emit, schema: StructType) -> DataFrame:
@@ -114,9 +114,9 @@ def _save_value(store: Path, task: bytes, index: int, values: list[Any]) -> list
     return []
 
 
-def _save_mail(store: Path, is_inbox: bool, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _save_messages(store: Path, is_inbox: bool, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for index, rows in rows_by_block(batches).items():
-        _save(store, index, read_letters(rows, is_inbox))
+        _save(store, index, read_messages(rows, is_inbox))
     yield from ()
 
 

@@ -6,8 +6,6 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -58,12 +56,11 @@ def extended_schema(schema: StructType, added: pa.Schema) -> StructType:
     return StructType([*schema.fields, *from_arrow_schema(added).fields])
 
 
-@contextmanager
-def spark_session(master: str | None) -> Iterator[SparkSession]:
-    """The active session, or a new one that is stopped afterwards. `sc://` names a Connect server."""
-    if master is None and (active := SparkSession.getActiveSession()):
-        yield active
-        return
+def find_session(master: str | None) -> tuple[SparkSession, bool]:
+    """The active session or a new one, and whether it is new. `sc://` names a Connect server."""
+    active = SparkSession.getActiveSession()
+    if master is None and active:
+        return active, False
     builder = SparkSession.builder.appName("sslspark")
     master = master or os.environ.get("SPARK_REMOTE")
     if master and master.startswith("sc://"):
@@ -72,10 +69,7 @@ def spark_session(master: str | None) -> Iterator[SparkSession]:
         installed = os.environ.keys() & {"SPARK_HOME", "SPARK_CONF_DIR"}  # and may name a master
         builder = _configured(builder, master or (None if installed else "local[*]"))
     session = builder.getOrCreate()
-    try:
-        yield session
-    finally:
-        session.stop()
+    return session, session is not active
 
 
 def _names_local_folder() -> bool:
@@ -99,7 +93,7 @@ def _private_folder() -> tempfile.TemporaryDirectory:
 
 def _configured(builder: SparkSession.Builder, master: str | None) -> SparkSession.Builder:
     if not (shutil.which("java") or "JAVA_HOME" in os.environ):
-        raise InputError("Spark needs Java 17, and no java is on the PATH; install it, or use --engine local")
+        raise InputError("Spark needs Java 17, and no java is on the PATH; install it, or use `engine='local'`")
     builder = builder.config(map=OWN_SESSION_SETTINGS)
     if master and master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing off this machine needs to connect

@@ -14,7 +14,7 @@ from pyspark.sql.types import StructType
 from sslspark.engine.blocks import Blocks, Engine
 from sslspark.engine.cluster import Cluster
 from sslspark.engine.intake import arrow_schema, checksum, dealt, joined, row_bytes
-from sslspark.engine.ledger import Entry, Ledger
+from sslspark.engine.lineage import Lineage, Recipe
 from sslspark.engine.packing import compact, packed_size
 from sslspark.engine.tasks import Work, first_failure
 from sslspark.errors import InputError
@@ -26,7 +26,7 @@ FOLD_BYTES = 96 << 20
 
 
 class SparkEngine(Engine):
-    """A handle is an entry in the ledger, which holds whatever a subclass keeps for a store."""
+    """A handle is an entry in the lineage, which holds whatever a subclass keeps for a store."""
 
     name = "spark"
     distributed = True
@@ -37,22 +37,22 @@ class SparkEngine(Engine):
         super().__init__(n_blocks)
         self.session = session
         self.cores, self.memory, has_executors = Cluster.of(session)
-        self.ledger = Ledger(self._drop, recording=has_executors and not self.durable)
+        self.lineage = Lineage(self._drop, recording=has_executors and not self.durable)
         self._folding_bulk = False
 
     def __exit__(self, *error: object) -> None:
         try:
             super().__exit__(*error)
         finally:
-            self.ledger.close()
+            self.lineage.close()
 
-    def upload(self, values: Sequence[Any]) -> Entry:
-        return self.ledger.make(lambda values, *_: self._upload(values), list(map(compact, values)), [])
+    def upload(self, values: Sequence[Any]) -> Recipe:
+        return self.lineage.make(lambda values, *_: self._upload(values), list(map(compact, values)), [])
 
-    def store(self, blocks: Blocks[Any], lazily: bool) -> Entry:
+    def store(self, blocks: Blocks[Any], lazily: bool) -> Recipe:
         return self._derive(self._store, blocks, lazily)
 
-    def shuffle(self, blocks: Blocks[Any], count: int) -> Entry:
+    def shuffle(self, blocks: Blocks[Any], count: int) -> Recipe:
         return self._derive(partial(self._shuffle, count=count), blocks, lazily=True)
 
     def gather(self, blocks: Blocks[T]) -> list[T]:
@@ -76,8 +76,8 @@ class SparkEngine(Engine):
                 blocks = outboxes.exchange(math.ceil(blocks.count / fan_in)).map(partial(reduce, merge))
             return reduce(merge, self.gather(blocks))
 
-    def free(self, handle: Entry) -> None:
-        self.ledger.release(handle)
+    def free(self, handle: Recipe) -> None:
+        self.lineage.release(handle)
 
     def from_frame(self, frame: DataFrame, volatile: Collection[str] = ("label",)) -> Blocks[pa.Table]:
         """Freeze a DataFrame's rows as Arrow tables of similar size, whatever its partitions and order are.
@@ -90,35 +90,35 @@ class SparkEngine(Engine):
         if n_rows == 0:
             raise InputError("the table has no rows")
         count = self.block_count(n_rows, 0 if self.n_blocks else n_rows * row_bytes(frame))
-        mail = partial(dealt, frame, n_rows, count, [index for index, name in enumerate(names) if name in volatile])
+        messages = partial(dealt, frame, n_rows, count, [index for index, name in enumerate(names) if name in volatile])
         with self.scope() as results:
-            inboxes = self.hold(self.ledger.make(lambda *_: self._receive(mail(), count), None, []), count)
+            inboxes = self.hold(self.lineage.make(lambda *_: self._receive(messages(), count), None, []), count)
             # A replay reads the input again, and all that the driver has learnt rests on its rows.
-            checksums = inboxes.map(checksum).collect() if self.ledger.recording else None
+            checksums = inboxes.map(checksum).collect() if self.lineage.recording else None
             layout = {"schema": arrow_schema(frame.schema), "names": names, "checksums": checksums}
             results.append(inboxes.map(joined, inboxes.indices(), **layout).keep())
         return results[0]
 
     def to_frame(self, tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
         """The tables as a DataFrame that outlives the engine. Their stores become Spark's, to free with it."""
-        if self.ledger.recording:  # nothing can replay it later
+        if self.lineage.recording:  # nothing can replay it later
             tables = self.hold(self._derive(self._store_twice, tables, lazily=False), tables.count)
         self._held = [store for store in self._held if store not in tables.stores]
         return self._run(partial(self._frame, schema=schema), tables)
 
     def tables_to_frame(self, tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
         """The tables as a DataFrame to use at once, such as to write it."""
-        if self.ledger.recording:  # makes good a loss that no job has met yet
+        if self.lineage.recording:  # makes good a loss that no job has met yet
             tables.indices().collect()
         return self._run(partial(self._frame, schema=schema), tables)
 
     def _run(self, job: Callable[[Work], T], blocks: Blocks[Any]) -> T:
         task = cloudpickle.dumps(blocks.task)
-        return self.ledger.run(lambda inputs: job(Work(task, inputs, blocks.count)), blocks.handles())
+        return self.lineage.run(lambda inputs: job(Work(task, inputs, blocks.count)), blocks.handles())
 
-    def _derive(self, make: Callable[[Work, bool], Any], blocks: Blocks[Any], lazily: bool) -> Entry:
-        count = blocks.count  # the ledger must not hold the blocks, with their shared values
-        return self.ledger.make(
+    def _derive(self, make: Callable[[Work, bool], Any], blocks: Blocks[Any], lazily: bool) -> Recipe:
+        count = blocks.count  # the lineage must not hold the blocks, with their shared values
+        return self.lineage.make(
             lambda task, inputs, lazily: make(Work(task, inputs, count), lazily),
             cloudpickle.dumps(blocks.task),
             blocks.handles(),
@@ -140,8 +140,8 @@ class SparkEngine(Engine):
     def _shuffle(self, work: Work, lazily: bool, count: int) -> Any: ...
 
     @abstractmethod
-    def _receive(self, mail: DataFrame, count: int) -> Any:
-        """The inboxes for mail that is made from the caller's DataFrame."""
+    def _receive(self, messages: DataFrame, count: int) -> Any:
+        """The inboxes for messages that are made from the caller's DataFrame."""
 
     @abstractmethod
     def _download(self, work: Work) -> list[Any]: ...

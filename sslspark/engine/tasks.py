@@ -46,9 +46,9 @@ def post(task: bytes, index: int, values: Sequence[Any]) -> Iterator[tuple[int, 
         yield 0, error
 
 
-def open_inbox(letters: Iterable[tuple[int, int, Any]]) -> list[Any] | InputError:
-    """The messages of (sender, turn, message) triples, in order."""
-    messages = [message for _, _, message in sorted(letters, key=lambda letter: letter[:2])]
+def open_inbox(messages: Iterable[tuple[int, int, Any]]) -> list[Any] | InputError:
+    """The messages of (sender, position, message) triples, in order."""
+    messages = [message for _, _, message in sorted(messages, key=lambda triple: triple[:2])]
     return first_failure(messages) or messages
 
 

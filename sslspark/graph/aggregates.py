@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sslspark.arrays import Matrix, largest_columns, lottery, reciprocal
+from sslspark.arrays import Matrix, hash_uniform, largest_columns, reciprocal
 
 
 def aggregate(weights: Matrix, volumes: np.ndarray, most: int) -> np.ndarray:
@@ -36,7 +36,7 @@ def membership(groups: np.ndarray, count: int) -> Matrix:
 
 def _favourites(weights: Matrix, volumes: np.ndarray) -> Matrix:
     # Among equals all would choose the same way, and one group would swallow the graph.
-    volumes = volumes * (1 + 0.1 * lottery(np.arange(len(volumes)), 0))
+    volumes = volumes * (1 + 0.1 * hash_uniform(np.arange(len(volumes)), 0))
     devotion = weights.data * reciprocal(volumes.astype(np.float32))[weights.indices]
     favourites = largest_columns(sp.csr_matrix((devotion, weights.indices, weights.indptr), weights.shape))
     return membership(favourites, len(volumes))

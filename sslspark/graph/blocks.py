@@ -10,7 +10,7 @@ Both ends list those vertices by key, which spares the messages any index.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,8 @@ class Graph:
     blocks: Blocks[GraphBlock]
     n_edges: int
     nbytes: int
+    recall: float | None = None  # of the search for neighbours, if there was one
+    given: Blocks[Edges] | None = None  # between row numbers, if the graph is the user's own
 
     @classmethod
     def link(cls, keys: Blocks[np.ndarray], edges: Blocks[Edges], average: bool = False) -> "Graph":
@@ -91,7 +93,7 @@ class Graph:
         return self.blocks.engine
 
     def moved_to(self, engine: Engine) -> "Graph":
-        return Graph(engine.scatter(self.blocks.collect()), self.n_edges, self.nbytes)
+        return replace(self, blocks=engine.scatter(self.blocks.collect()))
 
     def multiply(self, x: Blocks[np.ndarray]) -> Blocks[np.ndarray]:
         """W x, in one exchange."""

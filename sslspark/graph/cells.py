@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import laplacian
 
-from sslspark.arrays import Matrix, lottery
-from sslspark.corpus import Rows
+from sslspark.arrays import Matrix, hash_uniform
+from sslspark.data.dataset import Vectors
+from sslspark.features.projection import Projection
 from sslspark.graph.search import nearest
-from sslspark.graph.space import Space
 from sslspark.solvers.kmeans import kmeans
 
 CLUSTERS_PER_CELL = 32
@@ -32,7 +32,7 @@ class Cells:
     # for one cell, such as many copies of a row, is stretched over several.
     place: np.ndarray
     stretch: np.ndarray
-    sketch: Space | None  # gives sparse points a dense stand-in
+    sketch: Projection | None  # gives sparse points a dense stand-in
 
     @staticmethod
     def sample_size(count: int) -> int:
@@ -40,7 +40,7 @@ class Cells:
 
     @classmethod
     def fit(cls, sample: Matrix, count: int, seed: int) -> "Cells":
-        sketch = Space.from_sample(sample, "cosine", SKETCH_DIMENSIONS, seed) if sp.issparse(sample) else None
+        sketch = Projection.from_sample(sample, "cosine", SKETCH_DIMENSIONS, seed) if sp.issparse(sample) else None
         points = sketch.transform(sample)[0] if sketch else sample
         n_clusters = min(_cluster_count(count), max(count, len(points) // 8))
         centres = kmeans(points, n_clusters, seed, LLOYD_ROUNDS, spread=False)
@@ -54,13 +54,13 @@ class Cells:
         heavy = weights > 0.5 / count
         return cls(count, centres, np.where(heavy, starts, starts + weights / 2), weights * heavy, sketch)
 
-    def candidates(self, rows: Rows, width: int) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, rows: Vectors, width: int) -> tuple[np.ndarray, np.ndarray]:
         """The cells of each row's nearest clusters, home first, and their distances relative to home's."""
         points = self.sketch.transform(rows.X)[0] if self.sketch else rows.X
         distances, clusters = nearest(points, self.centres, width)
         cells = (self.place * self.count).astype(np.int32)[clusters]
         if self.stretch.any():
-            along = self.place[clusters] + lottery(rows.numbers, self.count)[:, None] * self.stretch[clusters]
+            along = self.place[clusters] + hash_uniform(rows.numbers, self.count)[:, None] * self.stretch[clusters]
             cells = (along * self.count).astype(np.int32)
         distances += np.float32(1e-12)
         return np.minimum(cells, self.count - 1), distances / distances[:, :1]

@@ -45,6 +45,5 @@ class PointIndex:
             queries[order], k, lists[order], gaps[order]
         )
         missing = positions < 0
-        return np.where(missing, distances[:, :1], distances), np.where(
-            missing, np.maximum(positions[:, :1], 0), positions
-        )
+        positions = np.where(missing, np.maximum(positions[:, :1], 0), positions)
+        return np.where(missing, distances[:, :1], distances), positions

@@ -7,12 +7,14 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import UNLABELED, Corpus
+from sslspark.data.dataset import Dataset, Vectors
 from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
+from sslspark.features.projection import Projection
 from sslspark.graph.build import GraphSettings
 from sslspark.graph.keys import number_of
 from sslspark.graph.neighbours import find_neighbours
+from sslspark.log import RunLog
 from sslspark.params import check_parameters
 
 
@@ -39,12 +41,12 @@ def knn_graph(
     settings = GraphSettings(n_neighbors=n_neighbors, metric=metric, n_components=n_components, min_recall=min_recall)
     check_parameters(settings)
     X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
-    size = X.shape[0]
+    size, log = X.shape[0], RunLog()
     with LocalEngine() as engine:
-        corpus = Corpus.from_arrays(engine, X, np.full(size, UNLABELED), np.empty(0), random_state)
-        space, points = settings.place(corpus)
-        cells = find_neighbours(points, n_neighbors, min_recall).collect()
-    corpus.journal.raise_warnings()
+        dataset = Dataset.scatter(engine, Vectors(np.arange(size), X), seed=random_state)
+        projection = Projection.fit(dataset, metric, n_components)
+        cells = find_neighbours(projection.place_all(dataset), n_neighbors, min_recall, log)[0].collect()
+    log.raise_warnings()
 
     others = np.full((size, cells[0].others.shape[1]), -1)
     distances = np.zeros(others.shape, np.float32)
@@ -55,6 +57,6 @@ def knn_graph(
         values = np.ones(found.sum())
     else:
         squared = distances[found].astype(np.float64)
-        values = squared / 2 if space.cosine else np.sqrt(squared) * space.unit
+        values = squared / 2 if projection.cosine else np.sqrt(squared) * projection.unit
     starts = np.concatenate([[0], np.cumsum(found.sum(axis=1))])
     return sp.csr_matrix((values, number_of(others[found]), starts), shape=(size, size))

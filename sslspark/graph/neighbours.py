@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, groups, lottery, stack_rows
-from sslspark.corpus import Corpus, Rows
+from sslspark.arrays import Matrix, groups, hash_uniform, stack_rows
+from sslspark.data.dataset import Dataset, Vectors, sampled
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.graph.cells import Cells
 from sslspark.graph.keys import block_of, make_keys, number_of
 from sslspark.graph.probes import PROBE_COUNT, Probes
 from sslspark.graph.search import is_exact, neighbours_among
+from sslspark.log import RunLog
 
 # The share of true neighbours that each attempt puts in a common cell.
 COVERAGE = (0.985, 0.995, 1.0)
@@ -29,9 +31,9 @@ class Neighbours:
     distances: np.ndarray  # squared; infinite where one is missing
 
 
-def find_neighbours(points: Corpus, k: int, min_recall: float) -> Blocks[Neighbours]:
-    """One block for each cell. Searches harder while the recall, estimated on a sample, is too low."""
-    engine, journal, seed = points.engine, points.journal, points.seed
+def find_neighbours(points: Dataset, k: int, min_recall: float, log: RunLog) -> tuple[Blocks[Neighbours], float]:
+    """One block for each cell, and the recall as estimated on a sample. Searches harder while that is too low."""
+    engine, seed = points.engine, points.seed
     count = engine.block_count(points.n_rows, 4 * points.n_rows * min(points.n_features, 4096))
     size = max(Cells.sample_size(count), PROBE_COUNT)
     sample, n_points, exact = _survey(points, size)
@@ -44,11 +46,11 @@ def find_neighbours(points: Corpus, k: int, min_recall: float) -> Blocks[Neighbo
     cells = Cells.fit(sample.X, count, seed) if count > 1 else None
     probes = None
     if cells or not exact:
-        chosen = np.sort(np.argsort(lottery(sample.numbers, seed + 1))[:PROBE_COUNT])
+        chosen = np.sort(np.argsort(hash_uniform(sample.numbers, seed + 1))[:PROBE_COUNT])
         probes = Probes.search(points.blocks, sample[chosen], k, cells)
 
     for thoroughness, coverage in enumerate(COVERAGE):
-        journal.progress(f"searching {n_points:,} rows in {count} cell(s), attempt {thoroughness + 1}")
+        log.progress(f"searching {n_points:,} rows in {count} cell(s), attempt {thoroughness + 1}")
         overlap = probes.overlap(coverage) if cells and probes else (1, 1.0)
         with engine.scope() as results:
             members = points.blocks.map(_route, cells=cells, overlap=overlap).exchange(count)
@@ -61,19 +63,17 @@ def find_neighbours(points: Corpus, k: int, min_recall: float) -> Blocks[Neighbo
         if thoroughness + 1 < len(COVERAGE):
             neighbours.release()
     else:
-        journal.warn(f"the neighbour search reached a recall of {recall:.2f}, below min_recall={min_recall}")
-    journal.facts["recall"] = recall
-    return neighbours
+        log.warn(f"the neighbour search reached a recall of {recall:.2f}, below min_recall={min_recall}")
+    return neighbours, recall
 
 
-def _survey(points: Corpus, size: int) -> tuple[Rows, int, bool]:
-    sampler = points.sampler(size, size * points.n_labelled / points.n_rows)
-    whole = points.blocks.count == 1
+def _survey(points: Dataset, size: int) -> tuple[Vectors, int, bool]:
+    sampler, whole = partial(sampled, rate=size / points.n_rows, seed=points.seed), points.blocks.count == 1
     parts = points.blocks.map(lambda rows: (sampler(rows), len(rows), whole and is_exact(rows.X))).collect()
-    return Rows.stack([part[0] for part in parts]), sum(part[1] for part in parts), parts[0][2]
+    return Vectors.stack([part[0] for part in parts]), sum(part[1] for part in parts), parts[0][2]
 
 
-def _route(rows: Rows, cells: Cells | None, overlap: tuple[int, float]) -> Iterator[tuple[int, tuple]]:
+def _route(rows: Vectors, cells: Cells | None, overlap: tuple[int, float]) -> Iterator[tuple[int, tuple]]:
     if cells is None:
         yield 0, (rows.numbers, rows.X)
         return
@@ -90,11 +90,11 @@ def _route(rows: Rows, cells: Cells | None, overlap: tuple[int, float]) -> Itera
 
 
 def _search_cell(
-    parcels: list[tuple[np.ndarray, Matrix]], k: int, thoroughness: int, seed: int
+    inbox: list[tuple[np.ndarray, Matrix]], k: int, thoroughness: int, seed: int
 ) -> Iterator[tuple[int, Neighbours]]:
-    if not parcels:
+    if not inbox:
         return
-    keys, points = (stack_rows(parts) for parts in zip(*parcels, strict=True))
+    keys, points = (stack_rows(parts) for parts in zip(*inbox, strict=True))
     distances, positions = neighbours_among(points, k, thoroughness, seed)
     others = np.append(keys, -1)[positions]
     for home, members in groups(block_of(keys)):

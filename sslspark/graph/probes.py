@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sslspark.arrays import squared_norms
-from sslspark.corpus import Rows
+from sslspark.data.dataset import Vectors
 from sslspark.engine import Blocks
 from sslspark.graph.cells import Cells
 from sslspark.graph.search import ROUNDING, nearest
@@ -20,16 +20,16 @@ Found = tuple[np.ndarray, ...]
 @dataclass(frozen=True)
 class Probes:
     numbers: np.ndarray
-    reach: np.ndarray  # a true neighbour is no further than this
+    kth_distance: np.ndarray  # a true neighbour is no further than this
     # For each probe and true neighbour, and for each width of overlap, the margin at which they first meet.
     margins: np.ndarray | None
 
     @classmethod
-    def search(cls, points: Blocks[Rows], probes: Rows, k: int, cells: Cells | None) -> "Probes":
+    def search(cls, points: Blocks[Vectors], probes: Vectors, k: int, cells: Cells | None) -> "Probes":
         found = points.map(_search_block, probes=probes, k=k, cells=cells).reduce(partial(_nearest_of, k))
-        reach = found[0][:, -1] * 1.001 + ROUNDING * squared_norms(probes.X)
+        kth_distance = found[0][:, -1] * 1.001 + ROUNDING * squared_norms(probes.X)
         margins = _meeting_margins(cells.candidates(probes, WIDEST_OVERLAP), found[1:]) if cells else None
-        return cls(probes.numbers, reach, margins)
+        return cls(probes.numbers, kth_distance, margins)
 
     def overlap(self, coverage: float) -> tuple[int, float]:
         """The clusters to consider, and the margin, that put this share of true neighbours in a common cell."""
@@ -43,10 +43,10 @@ class Probes:
     def hits(self, numbers: np.ndarray, distances: np.ndarray) -> int:
         """How many of the probes' neighbours among these rows' are true ones. Ties count."""
         _, probes, rows = np.intersect1d(self.numbers, numbers, assume_unique=True, return_indices=True)
-        return int((distances[rows] <= self.reach[probes, None]).sum())
+        return int((distances[rows] <= self.kth_distance[probes, None]).sum())
 
 
-def _search_block(rows: Rows, probes: Rows, k: int, cells: Cells | None) -> Found:
+def _search_block(rows: Vectors, probes: Vectors, k: int, cells: Cells | None) -> Found:
     distances, positions = nearest(probes.X, rows.X, k + 1)
     distances[rows.numbers[positions] == probes.numbers[:, None]] = np.inf
     if cells is None:

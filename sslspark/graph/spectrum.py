@@ -1,7 +1,6 @@
 """The low end of a graph Laplacian's spectrum, found in each connected piece."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from sslspark.arrays import Matrix, reciprocal
-from sslspark.corpus import UNLABELED, Corpus
+from sslspark.data.dataset import Dataset, Vectors
 from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
-from sslspark.graph.build import GraphSettings
+from sslspark.features.projection import Projection
+from sslspark.graph.build import GraphSettings, build_graph
+from sslspark.graph.conversions import graph_from_matrix, weight_matrix
 from sslspark.graph.eigen import Eigenpairs, lowest_eigenpairs
-from sslspark.graph.given import graph_from_matrix
-from sslspark.graph.matrix import weight_matrix
-from sslspark.params import check_parameters, integer, number, one_of, param
+from sslspark.log import RunLog
+from sslspark.params import check_parameters, declared, integer, number, one_of, param
 
 MOST_VALUES = 1 << 28
 UNCONVERGED = "the eigensolver stopped at max_iter without converging; raise it, or tol"
@@ -29,7 +29,7 @@ class Spectrum(NamedTuple):
     eigenvectors: np.ndarray  # (rows, eigenvalues): orthonormal columns, each zero outside one piece
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class SpectrumSettings(GraphSettings):
     laplacian: str = param("normalized", "I - D^-1/2 W D^-1/2, or the plain D - W", one_of("normalized", "plain"))
     tol: float = param(0.05, "the eigenvectors' residual, as a share of the largest eigenvalue found", number(0, 1))
@@ -45,10 +45,8 @@ class Pieces:
         _, names = connected_components(weights, directed=True, connection="strong")  # symmetric, and quicker
         sizes = np.bincount(names)
         self.piece_of = np.argsort(np.argsort(-sizes, kind="stable"))[names]
-        self._order, self._starts = (
-            np.argsort(self.piece_of, kind="stable"),
-            np.append(0, np.sort(sizes)[::-1].cumsum()),
-        )
+        self._order = np.argsort(self.piece_of, kind="stable")
+        self._starts = np.append(0, np.sort(sizes)[::-1].cumsum())
         degrees = weights @ np.ones(len(names))
         laplacian = sp.diags(degrees) - weights
         # In each piece, the eigenvector of zero is proportional to this.
@@ -131,16 +129,18 @@ def laplacian_spectrum(
         X = np.empty((np.shape(graph)[0], 0), np.float32)
     else:
         X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X")
-    size = X.shape[0]
+    size, log = X.shape[0], RunLog()
     refuse_oversized(size, n_eigenvectors)
     with LocalEngine() as engine:
-        corpus = Corpus.from_arrays(engine, X, np.full(size, UNLABELED), np.empty(0), random_state)
+        dataset = Dataset.scatter(engine, Vectors(np.arange(size), X), seed=random_state)
         if graph is None:
-            space, points = chosen.place(corpus)
-            weights = weight_matrix(chosen.connect(points, space), size)
+            chosen._check_graph(size)
+            projection = Projection.fit(dataset, chosen.metric, chosen.n_components)
+            points = projection.place_all(dataset)
+            weights = weight_matrix(build_graph(points, chosen, chosen._k(points), projection.unit, log), size)
         else:
-            weights = weight_matrix(graph_from_matrix(corpus, graph), size)
-    corpus.journal.raise_warnings()
+            weights = weight_matrix(graph_from_matrix(dataset, graph), size)
+    log.raise_warnings()
     pieces = Pieces(weights, n_eigenvectors, chosen, random_state)
     spectrum = pieces.spectrum()
     if not pieces.converged:

@@ -1,53 +1,73 @@
-"""From scores to probabilities that come true as often as they say, and measures of how well they do."""
+"""Stacking and calibration: the members' weights under which the out-of-fold labels are likeliest.
 
-from dataclasses import dataclass
+Their sum is free, and acts as an inverse temperature, so the same fit calibrates the blend.
+The members' scores are arrays of (members, rows, classes).
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.arrays import Matrix
-from sslspark.graph.search import nearest
-from sslspark.methods.fading import LEAST_TRUST, faded
+from sslspark.solvers.losses import softmax
 
-FAMILIAR_SHARE = 0.95
-
-
-def with_reserve(probabilities: np.ndarray, reserve: np.ndarray | None) -> np.ndarray:
-    """Each class has its `reserve` in every row, and the probabilities share out the rest."""
-    return probabilities if reserve is None else (probabilities * (1 - reserve.sum()) + reserve).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Familiarity:
-    """Held-out labels say nothing about rows that lie further from the labels than these do from each other."""
-
-    anchors: Matrix  # the labelled rows
-    reach: float  # nearly every anchor has another within this distance
-    margin: float  # this much further, trust is down to a half
-
-    @classmethod
-    def fit(cls, anchors: Matrix, distinct: np.ndarray) -> "Familiarity":
-        """Copies do not show how far rows vary, so only the `distinct` anchors set the reach."""
-        distances = np.sqrt(nearest(anchors[distinct], anchors[distinct], 2)[0][:, -1:]).ravel()
-        distances = distances[distances > 1e-3 * distances.max(initial=0)]
-        if len(distances) == 0:
-            return cls(anchors, 1.0, 1.0)
-        typical, reach = np.quantile(distances, [0.5, FAMILIAR_SHARE])
-        return cls(anchors, float(reach), float(max(reach - typical, reach / np.sqrt(len(distances)))))
-
-    def temper(self, probabilities: np.ndarray, points: Matrix) -> np.ndarray:
-        """The probabilities, faded toward no opinion for the points beyond reach."""
-        excess = np.maximum(np.sqrt(nearest(points, self.anchors, 1)[0]) - self.reach, 0) / self.margin
-        trust = 1 / (1 + np.minimum(excess, LEAST_TRUST**-0.5) ** 2)
-        return faded(probabilities, trust[:, 0])
+# A few labels give noisy weights. These penalties hold their proportions near the prior, and their
+# sum near a moderate value; beside the likelihood of many labels they vanish.
+PULL_TO_PRIOR = 0.5
+PULL_TO_MODERATE, MODERATE = 0.1, 2.0
+# Where the shares are fitted too: a firmer pull, the spread of the prior on each class's intercept,
+# and a share that is added to each class's, without which a weak model would gain by making one vanish.
+FIRM_PULL, BIAS_SPREAD, LEAST_SHARE = 3.0, 3.0, 1e-3
 
 
-def brier_score(probabilities: np.ndarray, y: np.ndarray) -> float:
-    """The mean squared distance from the true class's indicator; a class of -1 has no column."""
-    given = np.where(y >= 0, probabilities[np.arange(len(y)), y], 0)
-    return float(np.vdot(probabilities, probabilities) - 2 * given.sum() + len(y)) / max(len(y), 1)
+class Blend(NamedTuple):
+    weights: np.ndarray
+    bias: np.ndarray
+    reserve: np.ndarray | None = None  # each class has this much in every row, and the scores share out the rest
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        logits = np.tensordot(self.weights.astype(np.float32), scores, 1) + self.bias.astype(np.float32)
+        if self.reserve is None:
+            return softmax(logits)
+        return (softmax(logits) * (1 - self.reserve.sum()) + self.reserve).astype(np.float32)
 
 
-def calibration_error(confidence: np.ndarray, correct: np.ndarray, n_bins: int = 15) -> float:
-    """The expected calibration error: the mean gap between confidence and accuracy, in bins of equal width."""
-    bins = np.minimum((confidence * n_bins).astype(int), n_bins - 1)
-    return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(correct))
+def likeliest_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray, corpus: np.ndarray | None = None) -> Blend:
+    """From out-of-fold scores. With those on some unlabeled rows of the `corpus`, it fits the class shares too.
+
+    The labelled rows are then taken as drawn class by class, so what is fitted is p(x | y), which is proportional to
+    p(y | x) / p(y), where p(y) is the mean of p(y | x) over the corpus. That is the likelihood of a choice-based
+    sample. The many unlabeled rows show how often a score comes by chance, which a few labels of a common class cannot.
+    """
+    from scipy.optimize import minimize  # slow to import, and only drivers get here
+
+    (n_members, _, n_classes), prior = scores.shape, prior / prior.sum()
+    rows, counts = np.arange(len(y)), np.bincount(y, minlength=n_classes)
+    pull = PULL_TO_PRIOR if corpus is None else FIRM_PULL
+
+    def unpacked(values: np.ndarray) -> Blend:
+        return Blend(values[:n_members], np.zeros(n_classes) if corpus is None else values[n_members:])
+
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, bias, _ = blend = unpacked(values)
+        errors = blend.probabilities(scores)
+        loss = -np.log(errors[rows, y], dtype=np.float64).sum()
+        errors[rows, y] -= 1
+        stray, excess = weights - weights.sum() * prior, weights.sum() - MODERATE
+        loss += pull * stray @ stray + PULL_TO_MODERATE * excess**2
+        slope = np.tensordot(scores, errors, 2) + 2 * pull * (stray - stray @ prior) + 2 * PULL_TO_MODERATE * excess
+        if corpus is None:
+            return loss, slope
+        probabilities = blend.probabilities(corpus)
+        shares = probabilities.mean(axis=0, dtype=np.float64) + LEAST_SHARE
+        gains = (counts / shares / len(probabilities)).astype(np.float32)
+        changes = probabilities * (gains - (probabilities @ gains)[:, None])
+        loss += counts @ np.log(shares) + bias @ bias / (2 * BIAS_SPREAD**2)
+        bias_slope = errors.sum(axis=0) + changes.sum(axis=0) + bias / BIAS_SPREAD**2
+        return loss, np.concatenate([slope + np.tensordot(corpus, changes, 2), bias_slope])
+
+    start = np.append(MODERATE * prior, np.zeros(0 if corpus is None else n_classes))
+    bounds = [(0, None)] * n_members + [(None, None)] * (len(start) - n_members)
+    tol = 1e-5 if corpus is None else 1e-7  # the shares add a large constant to the cost
+    blend = unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=tol).x)
+    # Members that are no better than chance would otherwise leave nothing to label with.
+    return blend if blend.weights.sum() > 0.01 else blend._replace(weights=0.01 * prior)

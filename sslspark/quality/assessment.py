@@ -5,11 +5,54 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from sslspark.methods.held_out import HeldOut
+import numpy as np
+
+from sslspark.corpus import Corpus
+from sslspark.decision.predictions import Outputs
+from sslspark.diagnostics import Diagnostics
+from sslspark.engine import Blocks
+from sslspark.errors import InputError
+from sslspark.methods.base import Method
 from sslspark.quality.estimate import Estimate, Gain
+from sslspark.quality.validation import open_trial
+from sslspark.scores import Scores
+from sslspark.table_corpus import TableCorpus
+from sslspark.validation.held_out import HeldOut
 
 TOO_FEW = "too few labels could be held out"
-NOT_TRIED = "only the default method holds labels out, unless there is a --report"
+NOT_TRIED = "only the default method holds labels out, unless there is a `report`"
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: int
+    given: dict[Any, int]  # by class
+    labelled: dict[Any, int]  # given or inferred
+    min_confidence: float
+    abstained: int  # rows that have evidence, but too little
+
+    @classmethod
+    def of(cls, source: TableCorpus, scores: Blocks[Scores], outputs: Outputs) -> Self:
+        def count(own: Scores) -> tuple[np.ndarray, Any]:
+            winners, confidence = outputs.decide(own)
+            return np.bincount(winners + 1, minlength=len(classes) + 1)[1:], np.count_nonzero(confidence[winners < 0])
+
+        classes = source.classes.to_pylist()
+        labelled, abstained = scores.map(count).sum()
+        by_class = (dict(zip(classes, part.tolist(), strict=True)) for part in (source.supervision.counts, labelled))
+        return cls(source.corpus.n_rows, next(by_class), next(by_class), outputs.min_confidence, int(abstained))
+
+    @property
+    def n_given(self) -> int:
+        return sum(self.given.values())
+
+    @property
+    def n_inferred(self) -> int:
+        return sum(self.labelled.values()) - self.n_given
+
+    @property
+    def without_label(self) -> int:
+        return self.rows - sum(self.labelled.values())
 
 
 @dataclass(frozen=True)
@@ -24,10 +67,9 @@ class Assessment:
     audit: Estimate | None = None
 
     @classmethod
-    def of(cls, facts: dict[str, Any], classes: Sequence[Any]) -> Self:
-        reason, held_out, baseline = map(facts.get, ("reason", "held_out", "baseline_held_out"))
-        untested = TOO_FEW if "members" in facts else NOT_TRIED
-        return cls(classes, facts.get("members", {}), reason, held_out, baseline, untested)
+    def of(cls, fit: Diagnostics, classes: Sequence[Any]) -> Self:
+        untested = TOO_FEW if fit.members else NOT_TRIED
+        return cls(classes, fit.members or {}, fit.reason, fit.held_out, fit.baseline_held_out, untested)
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -51,7 +93,7 @@ class Assessment:
         if self.estimate:
             return None
         labelling = ", or label more rows at random" * (self.obstacle != NOT_TRIED)
-        return f"{self.obstacle}; to get an estimate, check a sample with `sslspark audit`{labelling}"
+        return f"{self.obstacle}; to get an estimate, check a sample with `sslspark.audit_sample`{labelling}"
 
     @property
     def gain(self) -> Gain | None:
@@ -77,3 +119,18 @@ class Assessment:
         if gain := self.gain:
             lines["gain"] = f"{gain} against a model of the labelled rows alone, on the held-out labels"
         return {name: text for name, text in lines.items() if text}
+
+
+def cross_validated(assessment: Assessment, method: Method, corpus: Corpus, baseline: bool = True) -> Assessment:
+    """For a method that left none of its own."""
+    if assessment.held_out:
+        return assessment
+    try:
+        with open_trial(corpus, whole=method._names_rows) as trial:
+            alone = trial.baseline() if baseline else None
+            sampled = trial.corpus.n_rows if trial.corpus.n_rows < corpus.n_rows else None
+            held_out = trial.held_out(method)
+            return replace(assessment, held_out=held_out, baseline=alone, sampled=sampled, untested=TOO_FEW)
+    except InputError as error:
+        corpus.log.warn(f"there are no held-out labels, since the method refused a fold: {error}")
+        return replace(assessment, untested="the method refused to fit with some of the labels held out")

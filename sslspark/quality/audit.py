@@ -8,19 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.data.answers import spelling
+from sslspark.data.blocks import TableBlock, as_blocks, count_true, plain
+from sslspark.data.columns import OUTPUT_COLUMNS, find_column, require_column
+from sslspark.data.values import convert
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.journal import Journal
+from sslspark.io.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible
+from sslspark.log import RunLog
 from sslspark.quality.checked import ANSWER_COLUMNS, DRAW, DRAW_WEIGHT, Checked, Mark, answered_part, coded
 from sslspark.quality.estimate import Estimate
 from sslspark.quality.inferred import Inferred, class_codes, inferred_rows, labels_of, look_up
 from sslspark.quality.randomness import are_only_mistakes, first_left_out, sign_of_selection
 from sslspark.quality.strata import sample_weights
-from sslspark.tables.answers import spelling
-from sslspark.tables.columns import OUTPUT_COLUMNS, Block, count_true, find_column, plain, require_column
-from sslspark.tables.labels import ROW_COLUMN, row_keys
-from sslspark.tables.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible
-from sslspark.tables.values import convert
+from sslspark.supervision.listed import ROW_COLUMN
+from sslspark.supervision.sources import row_keys
 
 # Checked rows are looked for among this many times as many of the output's own draw.
 DRAWS_SEARCHED = 20
@@ -32,9 +34,9 @@ class OtherOutputError(InputError):
 
 @dataclass(frozen=True)
 class Audit:
-    """Of a table that `sslspark label` wrote. Its given labels and its rows without one are no part of it."""
+    """Of a table that `sslspark.label` wrote. Its given labels and its rows without one are no part of it."""
 
-    blocks: Blocks[Block]
+    blocks: Blocks[TableBlock]
     names: list[str]
     id_col: str | None
     prefix: str
@@ -46,11 +48,11 @@ class Audit:
         starts, names = np.cumsum([0, *(size for size, _ in shapes)]), shapes[0][1]
         if not find_column(names, prefix + "label_source"):
             raise InputError(
-                f"there is no column {prefix + 'label_source'!r}; audit an output of `sslspark label`, "
-                "with the --output-prefix that it was given"
+                f"there is no column {prefix + 'label_source'!r}; audit an output of `sslspark.label`, "
+                "with the `output_prefix` that it was given"
             )
-        id_col = find_column(names, id_col or "id", bool(id_col), "--id-col")
-        blocks = tables.map(lambda table, index: Block(table, starts[index], id_col), tables.indices())
+        id_col = find_column(names, id_col or "id", bool(id_col), "`id_col`")
+        blocks = as_blocks(tables, starts, id_col)
         inferred = Inferred.of(blocks.map(inferred_rows, prefix=prefix).keep(), labels_of(blocks, prefix))
         return cls(blocks, names, id_col, prefix, inferred)
 
@@ -78,7 +80,7 @@ class Audit:
             return replace(self, inferred=self.inferred.above(least))
         return self
 
-    def estimate(self, sheet: pa.Table, journal: Journal, seed: int = 0) -> Estimate:
+    def estimate(self, sheet: pa.Table, log: RunLog, seed: int = 0) -> Estimate:
         """From a sheet that was checked from the top, to its end or not."""
         checked = self._read(sheet)
         rows, inferred = self._match(checked.ids), self.inferred
@@ -86,7 +88,7 @@ class Audit:
         if not marks:
             raise InputError("no row is checked yet: put yes or no under `correct`, or the right label under `label`")
         if skipped := sum(not mark.is_answered for mark in marks):
-            journal.warn(f"{skipped:,} skipped row(s) count as wrong, since people tend to skip the hard ones")
+            log.warn(f"{skipped:,} skipped row(s) count as wrong, since people tend to skip the hard ones")
         rows = rows[: len(marks)]
         names, truth = coded(marks, {spelling(label): label for label in inferred.labels})
         predicted = class_codes(rows, inferred.spellings)
@@ -97,7 +99,7 @@ class Audit:
         return Estimate(confidence, predicted, truth, list(names.values()), sample_weights(weights), origin, True)
 
     def _read(self, sheet: pa.Table) -> Checked:
-        return Checked.of(sheet, self.id_col or ROW_COLUMN, "--checked")
+        return Checked.of(sheet, self.id_col or ROW_COLUMN, "`checked`")
 
     def _draw_weights(self, rows: pa.Table, right: np.ndarray, has_weights: bool, seed: int) -> np.ndarray:
         """Those that the rows were drawn with. Rows that were not drawn at random are refused."""
@@ -115,7 +117,7 @@ class Audit:
             return weights[codes]
         raise InputError(
             f"the checked rows are no random sample of this output: {sign}; "
-            "check a sheet from `sslspark audit --output` from the top, and keep its columns"
+            "check a sheet from `sslspark.audit_sample` from the top, and keep its columns"
         )
 
     def _shown(self, asked: Sequence[str] | None) -> list[str]:
@@ -131,12 +133,12 @@ class Audit:
         found = pa.concat_tables(self.inferred.rows.map(with_ids, ids=ids).collect())
         known = plain(found["id"])
         if len(known.unique()) < len(known):
-            raise InputError(f"column {self.id_col!r} repeats an id; name a unique one with --id-col")
+            raise InputError(f"column {self.id_col!r} repeats an id; name a unique one with `id_col`")
         places = pc.index_in(convert(ids, known.type), known).to_pylist()
         if None in places and (given := self.blocks.map(_count_given, ids=ids, prefix=self.prefix).sum()):
             raise InputError(
                 f"the fit has learned from {given:,} of the {len(ids):,} checked rows, so they cannot test it; "
-                "draw a new sample of its output with `sslspark audit --output`"
+                "draw a new sample of its output with `sslspark.audit_sample`"
             )
         seen: set[int] = set()
         for identity, place in zip(ids.to_pylist(), places, strict=True):
@@ -152,8 +154,8 @@ def with_ids(rows: pa.Table, ids: pa.Array) -> pa.Table:
     return rows.filter(pc.is_in(rows["id"], convert(ids, rows["id"].type)))
 
 
-def _count_given(block: Block, ids: pa.Array, prefix: str) -> int:
-    source = block.column(require_column(block.table.column_names, prefix + "label_source", "--output-prefix"))
+def _count_given(block: TableBlock, ids: pa.Array, prefix: str) -> int:
+    source = block.column(require_column(block.table.column_names, prefix + "label_source", "`output_prefix`"))
     return count_true(pc.equal(with_ids(pa.table({"id": row_keys(block), "source": source}), ids)["source"], "given"))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-# Short decimals, to be typed after --min-confidence; finer near 1, where confidences crowd.
+# Short decimals, to be typed after `min_confidence`; finer near 1, where confidences crowd.
 THRESHOLDS = np.concatenate(
     [np.arange(9_900) / 1e4, np.arange(99_000, 99_990) / 1e5, np.arange(9_999_000, 10_000_001) / 1e7]
 )

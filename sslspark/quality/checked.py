@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from sslspark.data.answers import read_answer, spelling
+from sslspark.data.blocks import plain
+from sslspark.data.columns import find_column, require_column
+from sslspark.data.values import convert, parse_numbers, tidy
 from sslspark.errors import InputError
+from sslspark.io.sheets import restore
 from sslspark.quality.estimate import UNKNOWN
-from sslspark.tables.answers import read_answer, spelling
-from sslspark.tables.columns import find_column, plain, require_column
-from sslspark.tables.sheets import restore
-from sslspark.tables.values import convert, parse_numbers, tidy
 
 DRAW, DRAW_WEIGHT = "draw", "draw_weight"
 ANSWER_COLUMNS = ("prediction", "correct", "label")
@@ -58,9 +59,9 @@ class Checked:
     draw_weights: np.ndarray | None  # only a stratified sample has them
 
     @classmethod
-    def of(cls, sheet: pa.Table, id_name: str, flag: str) -> Self:
+    def of(cls, sheet: pa.Table, id_name: str, keyword: str) -> Self:
         sheet = _in_drawn_order(restore(sheet))
-        ids = tidy(plain(sheet[require_column(sheet.column_names, id_name, f"in {flag}")]))
+        ids = tidy(plain(sheet[require_column(sheet.column_names, id_name, f"in {keyword}")]))
         cells = zip(ids.to_pylist(), *(_cells(sheet, name) for name in ANSWER_COLUMNS), strict=True)
         marks = [
             Mark(identity, prediction, None if correct is None else read_answer(identity, correct), label)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from sslspark.intervals import exact_interval
-from sslspark.methods.held_out import HeldOut
+from sslspark.validation.held_out import HeldOut
 
 SIGNIFICANCE = 0.05
 UNKNOWN = -1

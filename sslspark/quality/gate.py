@@ -1,25 +1,29 @@
 """Limits that a run's labels must meet before they are published."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.arrays import groups
+from sslspark.data.answers import spelling
+from sslspark.data.blocks import TableBlock, count_true, plain
+from sslspark.data.columns import OUTPUT_COLUMNS, Columns, find_column, require_column
+from sslspark.data.ids import by_hash
+from sslspark.data.values import convert, tidy
 from sslspark.engine import Blocks
-from sslspark.errors import GateError, InputError
-from sslspark.journal import Journal
+from sslspark.errors import InputError
+from sslspark.log import RunLog
+from sslspark.options import Options
+from sslspark.params import as_list
+from sslspark.pipeline import Labelled
 from sslspark.quality.inferred import spelt
 from sslspark.quality.limits import Check, ClassLimits, check_accuracy, check_classes
 from sslspark.quality.truth import Truth, label_counts
-from sslspark.tables.columns import OUTPUT_COLUMNS, Block, Columns, count_true, find_column, plain, require_column
-from sslspark.tables.ids import hash_ids
-from sslspark.tables.labels import ROW_COLUMN, row_keys
-from sslspark.tables.values import convert, tidy
+from sslspark.supervision.listed import ROW_COLUMN
+from sslspark.supervision.sources import row_keys
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,17 @@ class Gate:
     truth: Truth | None = None
     previous: Blocks[pa.Table] | None = None  # labels, and ids if rows are to be matched
 
+    @classmethod
+    def of(cls, options: Options) -> Self | None:
+        limits = options.min_accuracy, options.max_share_shift, options.max_changed
+        precision, recall = map(_by_class, (options.min_precision, options.min_recall))
+        if (options.audit_file is not None) != (options.min_accuracy is not None or bool(precision or recall)):
+            raise InputError("`audit_file` and `min_accuracy`, `min_precision` or `min_recall` go together; give both")
+        gate = cls(*limits, precision, recall)
+        if options.previous is not None and not gate.compares:
+            raise InputError("`previous` needs a limit: `max_share_shift`, `max_changed` or both")
+        return gate if gate.compares or options.audit_file is not None else None
+
     @property
     def compares(self) -> bool:
         return self.max_share_shift is not None or self.max_changed is not None
@@ -46,22 +61,18 @@ class Gate:
             truth = Truth.of(audited, "id" if columns.id_col and not find_column(audited.column_names, name) else name)
         matches = self.max_changed is not None
         if matches and not columns.id_col:
-            raise InputError("--max-changed matches rows by id; name a column of ids with --id-col")
+            raise InputError("`max_changed` matches rows by id; name a column of ids with `id_col`")
         if previous is not None:
             id_col = columns.id_col if matches else None
             previous = previous.map(_published, id_col=id_col, prefix=columns.output_prefix).keep()
         return replace(self, truth=truth, previous=previous)
 
-    def check(
-        self, tables: Blocks[pa.Table], added: Blocks[pa.Table], columns: Columns, journal: Journal
-    ) -> list[Check]:
-        """`added` holds the run's new columns, aligned with the input's `tables`."""
-        checks = []
-        with tables.engine.scope():
-            starts = np.cumsum([0, *added.map(len).collect()])
-            rows = tables.map(_outcomes, added, added.indices(), starts=starts, id_col=columns.id_col).keep()
+    def check(self, labelled: Labelled, log: RunLog) -> list[Check]:
+        added, held_out, checks = labelled.added, labelled.diagnostics.held_out, []
+        with added.engine.scope():
+            rows = labelled.source.blocks.map(_outcomes, added).keep()
             if self.truth is not None:
-                tested = self.truth.test(rows, dict(sorted(added.map(_classes).sum())), journal)
+                tested = self.truth.test(rows, dict(sorted(added.map(_classes).sum())), held_out, log)
                 precision, recall = self.min_precision, self.min_recall
                 if self.min_accuracy is not None:
                     checks.append(check_accuracy(tested, self.min_accuracy, precision, recall))
@@ -73,15 +84,15 @@ class Gate:
             ):
                 if limit is not None and self.previous is None:
                     checks.append(Check(name, limit, None, "there is no previous run to compare with"))
-                    journal.warn(f"--max-{name.replace('_', '-')} was skipped, as {checks[-1].finding}")
+                    log.warn(f"`max_{name}` was skipped, as {checks[-1].finding}")
                 elif limit is not None and self.previous is not None:
                     checks.append(compare(rows, self.previous, limit))
         return checks
 
-    @staticmethod
-    def enforce(checks: list[Check]) -> None:
-        if failed := dict.fromkeys(check.finding for check in checks if check.passed is False):
-            raise GateError(f"the quality gate failed, so nothing was published: {'; '.join(failed)}")
+
+def _by_class(limits: Any) -> ClassLimits:
+    pairs = limits.items() if isinstance(limits, Mapping) else [(None, limit) for limit in as_list(limits)]
+    return {None if label is None else spelling(label): least for label, least in pairs}
 
 
 def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) -> Check:
@@ -93,7 +104,7 @@ def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float
     shift = gaps[label] / (n_now * n_before)
     finding = (
         f"the share of {'rows without a label' if label is None else repr(label)} went from "
-        f"{before[label] / n_before:.2%} to {now[label] / n_now:.2%} (--max-share-shift {most:g})"
+        f"{before[label] / n_before:.2%} to {now[label] / n_now:.2%} (`max_share_shift={most:g}`)"
     )
     return Check("share_shift", most, shift <= most, finding, shift, {"rows": n_now, "previous_rows": n_before})
 
@@ -107,7 +118,7 @@ def _changed(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) ->
         return Check("changed", most, False, "no id that the previous run labelled is in the input", None, counts)
     share = changed / compared
     finding = (
-        f"{changed:,} of {compared:,} labels ({share:.2%}) changed since the previous run (--max-changed {most:g})"
+        f"{changed:,} of {compared:,} labels ({share:.2%}) changed since the previous run (`max_changed={most:g}`)"
     )
     return Check("changed", most, share <= most, finding, share, counts)
 
@@ -117,8 +128,7 @@ def _spelt(column: pa.ChunkedArray) -> pa.Array:
     return spelt(tidy(plain(column).cast(pa.large_string())))
 
 
-def _outcomes(table: pa.Table, added: pa.Table, index: int, starts: np.ndarray, id_col: str | None) -> pa.Table:
-    block = Block(table, starts[index], id_col)
+def _outcomes(block: TableBlock, added: pa.Table) -> pa.Table:
     columns = {"label": _spelt(added[0]), "confidence": added[1], "source": added[2]}
     return pa.table({"number": block.numbers, "id": row_keys(block), **columns})
 
@@ -140,9 +150,7 @@ def _published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
 def _by_id(rows: pa.Table, kind: pa.DataType, count: int) -> Iterator[tuple[int, pa.Table]]:
     """Each row, for the block that the hash of its id picks."""
     ids = convert(plain(rows["id"]), kind)
-    if rows := pa.table({"id": ids, "label": rows["label"]}).filter(ids.is_valid()):
-        for target, chosen in groups((hash_ids(plain(rows["id"])) % np.uint64(count)).astype(np.int64)):
-            yield target, rows.take(chosen)
+    return by_hash(pa.table({"id": ids, "label": rows["label"]}).filter(ids.is_valid()), "id", count)
 
 
 def _count_changes(arrived: list[pa.Table], earlier: list[pa.Table]) -> tuple[int, int]:

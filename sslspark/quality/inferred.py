@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.arrays import lottery, scramble
+from sslspark.arrays import hash64, hash_uniform
+from sslspark.data.answers import spelling
+from sslspark.data.blocks import TableBlock, plain, where
+from sslspark.data.columns import OUTPUT_COLUMNS, require_column
+from sslspark.data.ids import hash_ids
+from sslspark.data.values import parse_numbers
 from sslspark.engine import Blocks
 from sslspark.quality.bounds import count_kept
 from sslspark.quality.strata import draw_weights
-from sslspark.tables.answers import spelling
-from sslspark.tables.columns import OUTPUT_COLUMNS, Block, plain, require_column, where
-from sslspark.tables.ids import hash_ids
-from sslspark.tables.labels import ROW_COLUMN, row_keys
-from sslspark.tables.values import parse_numbers
+from sslspark.supervision.listed import ROW_COLUMN
+from sslspark.supervision.sources import row_keys
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,9 @@ class Inferred:
         return self.rows.map(first).reduce(lambda *parts: first(pa.concat_tables(parts)))
 
 
-def inferred_rows(block: Block, prefix: str = "") -> pa.Table:
+def inferred_rows(block: TableBlock, prefix: str = "") -> pa.Table:
     """The number, id, prediction (also as `spelt`) and confidence of the block's inferred rows."""
-    names = [require_column(block.table.column_names, prefix + name, "--output-prefix") for name in OUTPUT_COLUMNS]
+    names = [require_column(block.table.column_names, prefix + name, "`output_prefix`") for name in OUTPUT_COLUMNS]
     prediction, confidence, source = map(block.column, names)
     chosen, values = where(pc.equal(source, "inferred")), parse_numbers(confidence).astype(np.float64)
     block.refuse(chosen[~((values[chosen] >= 0) & (values[chosen] <= 1))], names[1], "is not between 0 and 1")
@@ -75,11 +77,11 @@ def inferred_rows(block: Block, prefix: str = "") -> pa.Table:
     return pa.table({**columns, "spelt": spelt(prediction)}).take(chosen)
 
 
-def labels_of(blocks: Blocks[Block], prefix: str) -> list[Any]:
+def labels_of(blocks: Blocks[TableBlock], prefix: str) -> list[Any]:
     """The classes of a labelled table, in an order that does not depend on its format."""
 
-    def distinct(block: Block) -> Counter:
-        name = require_column(block.table.column_names, prefix + OUTPUT_COLUMNS[0], "--output-prefix")
+    def distinct(block: TableBlock) -> Counter:
+        name = require_column(block.table.column_names, prefix + OUTPUT_COLUMNS[0], "`output_prefix`")
         return Counter(block.column(name).unique().drop_null().to_pylist())
 
     labels = {spelling(label): label for label in blocks.map(distinct).sum()}
@@ -98,10 +100,10 @@ def class_codes(rows: pa.Table, spellings: pa.Array) -> np.ndarray:
 
 def tickets(rows: pa.Table, seed: int) -> np.ndarray:
     # Seeds of this size are no method's, so a draw is independent of the samples that a method learned from.
-    return lottery(rows["number"].to_numpy(), seed % 2**31 + 2**40)
+    return hash_uniform(rows["number"].to_numpy(), seed % 2**31 + 2**40)
 
 
-def look_up(blocks: Blocks[Block], numbers: np.ndarray, shown: Sequence[str]) -> pa.Table:
+def look_up(blocks: Blocks[TableBlock], numbers: np.ndarray, shown: Sequence[str]) -> pa.Table:
     """These rows, in this order: first their id, under its own name or ROW_COLUMN, then the `shown` columns."""
     wanted, places = np.unique(numbers, return_inverse=True)
     return pa.concat_tables(blocks.map(_excerpt, numbers=wanted, shown=shown).collect()).take(places)
@@ -113,7 +115,7 @@ def _spellings(labels: list[Any]) -> pa.Array:
 
 def _survey(rows: pa.Table, spellings: pa.Array) -> tuple[np.ndarray, np.ndarray, int]:
     codes = class_codes(rows, spellings)
-    digest = scramble(scramble(rows["number"].to_numpy()) ^ hash_ids(spellings)[codes]).sum()
+    digest = hash64(hash64(rows["number"].to_numpy()) ^ hash_ids(spellings)[codes]).sum()
     return np.bincount(codes, minlength=len(spellings)), count_kept(rows["confidence"].to_numpy()), int(digest)
 
 
@@ -121,6 +123,6 @@ def _first_drawn(rows: pa.Table, size: int, seed: int, spellings: pa.Array, weig
     return rows.take(np.argsort(tickets(rows, seed) * weights[class_codes(rows, spellings)], kind="stable")[:size])
 
 
-def _excerpt(block: Block, numbers: np.ndarray, shown: Sequence[str]) -> pa.Table:
+def _excerpt(block: TableBlock, numbers: np.ndarray, shown: Sequence[str]) -> pa.Table:
     columns = [row_keys(block), *(plain(block.table[name]) for name in shown)]
     return pa.table(columns, [block.id_col or ROW_COLUMN, *shown]).take(np.flatnonzero(np.isin(block.numbers, numbers)))

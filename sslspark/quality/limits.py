@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sslspark.data.answers import spelling
 from sslspark.quality.estimate import SIGNIFICANCE, ClassFigures, class_record
 from sslspark.quality.truth import NEW_AUDIT, Tested
-from sslspark.tables.answers import spelling
 
 # By the spelling of a class; None stands for every class that is not named.
 ClassLimits = dict[str | None, float]
@@ -38,20 +38,20 @@ def check_accuracy(tested: Tested, least: float, precision: ClassLimits, recall:
     if accuracy >= least > answered.weights[answered.right].sum() / (answered.weights.sum() + tested.unexplained):
         faults.append(
             f"the fit has learned from {tested.counts['given']:,} more, which may be the ones that were wrong; "
-            f"if they were not chosen for that, take them out of --audit-file, or else {NEW_AUDIT}"
+            f"if they were not chosen for that, take them out of `audit_file`, or else {NEW_AUDIT}"
         )
     free = [one for one in figures if _limit_for(one, recall) is None]
     if unfound := [one for one in free if _is_never_found(one, len(figures), given, inferred)]:
         worst = max(unfound, key=lambda one: one.rows)
         faults.append(
-            f"none of the {worst.rows:,} audited rows of {worst.label!r} is found (--min-recall 0 allows that)"
+            f"none of the {worst.rows:,} audited rows of {worst.label!r} is found (`min_recall=0` allows that)"
         )
     elif not (precision or recall) and not answered.beats_guessing:
         promised = inferred.total() * (1 - given[next(iter(inferred), None)] / given.total())
         if guess.misses >= FEWEST_MISSES or (len(inferred) == 1 and promised >= FEWEST_EXPECTED):
-            faults.append("that is no better than guessing (--min-recall or --min-precision judges by class instead)")
+            faults.append("that is no better than guessing (`min_recall` or `min_precision` judges by class instead)")
     finding = (
-        f"the accuracy on {len(answered):,} audited rows is {accuracy:.2%} (--min-accuracy {least:g}), and {guess}"
+        f"the accuracy on {len(answered):,} audited rows is {accuracy:.2%} (`min_accuracy={least:g}`), and {guess}"
     )
     if faults:
         finding += f", but {', and '.join(faults)}"
@@ -68,7 +68,7 @@ def check_classes(name: str, tested: Tested, limits: ClassLimits) -> Check:
         return Check(name, highest, False, tested.obstacle, None, tested.counts)
     for label in sorted(limits.keys() - {None, *(spelling(one.label) for one in figures)}, key=str):
         return Check(
-            name, limits[label], False, f"--min-{name} names {label!r}, which is no class", None, tested.counts
+            name, limits[label], False, f"`min_{name}` names {label!r}, which is no class", None, tested.counts
         )
     counts = {**tested.counts, **class_record(tested.answered.guess, figures)}
     judged = []
@@ -79,13 +79,13 @@ def check_classes(name: str, tested: Tested, limits: ClassLimits) -> Check:
             value = getattr(one, name).value
             judged.append((tested.published.least_recall(one.label) if np.isnan(value) else value, least, rows, one))
         elif least and spelling(one.label) in limits:
-            finding = f"no audited row shows the {name} of {one.label!r} (--min-{name} {least:g})"
+            finding = f"no audited row shows the {name} of {one.label!r} (`min_{name}={least:g}`)"
             return Check(name, least, False, finding, None, counts)
     if not judged:
         return Check(name, highest, highest == 0, f"no audited row shows a class's {name}", None, counts)
     value, least, rows, one = min(judged, key=lambda verdict: verdict[0] - verdict[1])
     floor = "at least " * bool(np.isnan(getattr(one, name).value))
-    finding = f"the {name} of {one.label!r} is {floor}{value:.2%}, on {rows:,} audited rows (--min-{name} {least:g})"
+    finding = f"the {name} of {one.label!r} is {floor}{value:.2%}, on {rows:,} audited rows (`min_{name}={least:g}`)"
     return Check(name, least, value >= least - 1e-12, finding, value, counts)
 
 

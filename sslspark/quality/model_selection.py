@@ -20,12 +20,12 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from sslspark.corpus import UNLABELED
+from sslspark.arrays import row_hashes
 from sslspark.errors import InputError
-from sslspark.methods.base import encode_labels
-from sslspark.methods.conflicts import fingerprints
-from sslspark.methods.folds import assign_folds, survey
-from sslspark.methods.spacing import Spacing
+from sslspark.scores import UNLABELED
+from sslspark.supervision.arrays import encode_labels
+from sslspark.validation.folds import assign_folds, survey
+from sslspark.validation.spacing import Spacing
 
 
 class LabelledKFold(BaseCrossValidator):
@@ -94,4 +94,4 @@ def _copies(X: Any, labelled: np.ndarray) -> np.ndarray:
     # A pipeline may be about to fill in missing values.
     finite = np.isfinite(own.sum() + others.sum())
     spacing = Spacing.measure(own, np.arange(len(labelled)), others) if finite else None
-    return spacing.groups if spacing else fingerprints(own)
+    return spacing.groups if spacing else row_hashes(own)

@@ -4,45 +4,45 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sslspark.arrays import Matrix, lottery, reciprocal, scale_rows, squared_norms, stack_rows, unit_length
-from sslspark.corpus import UNLABELED, Corpus, Rows
+from sslspark.arrays import Matrix, hash_uniform, reciprocal, scale_rows, squared_norms, stack_rows, unit_length
+from sslspark.corpus import Corpus, Rows
+from sslspark.data.dataset import lowest_rows
 from sslspark.engine import Blocks
+from sslspark.features.projection import Projection
 from sslspark.graph.blocks import Graph, GraphBlock
-from sslspark.graph.space import Space
-from sslspark.scores import Scores
+from sslspark.scores import UNLABELED, Scores
 
 # Keeps rows that look certain within reach, since a class that has no label yet hides among them.
 LEAST_DOUBT = 0.01
 MOST_LABELLED = 10_000
 SKETCH_COLUMNS, SKETCH_STEPS = 64, 6
-ENTRY = np.dtype([("number", np.int64), ("doubt", np.float64), ("priority", np.float64)])
+ENTRY = [("key", np.float64), ("number", np.int64), ("doubt", np.float64)]
 
 
 @dataclass(frozen=True)
-class Pool:
+class Candidates:
     numbers: np.ndarray  # unlabeled rows that have features
     points: Matrix
     weights: np.ndarray  # the doubt in the corpus that each stands for
     labelled: Matrix  # the labelled rows' points
 
     @classmethod
-    def draw(cls, corpus: Corpus, size: int, scores: Blocks[Scores] | None) -> "Pool":
+    def draw(cls, corpus: Corpus, size: int, scores: Blocks[Scores] | None) -> "Candidates":
         """By priority sampling (Duffield, Lund and Thorup, 2007), whose weights estimate any sum without bias."""
-        doubts = corpus.labels.map(np.ones_like) if scores is None else scores.map(_doubt)
-        entries = corpus.blocks.map(_entries, doubts, size=size + 1, seed=corpus.seed)
-        best = entries.reduce(lambda left, right: _highest(np.concatenate([left, right]), size + 1))
-        threshold = best["priority"][size] if len(best) > size else 0
+        doubts = corpus.supervision.labels.map(np.ones_like) if scores is None else scores.map(_doubt)
+        best = lowest_rows(corpus.blocks.map(_entries, doubts, seed=corpus.seed), size + 1)
+        threshold = -best["key"][size] if len(best) > size else 0
         drawn = np.sort(best[:size], order="number")
 
         given = corpus.given()[0]
-        given = given[lottery(given, corpus.seed) * len(given) < MOST_LABELLED]
+        given = given[hash_uniform(given, corpus.seed) * len(given) < MOST_LABELLED]
         numbers = np.union1d(drawn["number"], given)
         if corpus.graph is None:
             X = stack_rows(corpus.blocks.map(lambda rows: rows.X[np.isin(rows.numbers, numbers)]).collect())
-            space = Space.fit(corpus, "auto", "auto")
-            points, placed = space.transform(X)
+            projection = Projection.fit(corpus.dataset, "auto", "auto")
+            points, placed = projection.transform(X)
             # In many dimensions the rows near the mean are close to everything, yet typical of nothing.
-            points = points if space.basis is None else unit_length(points)
+            points = points if projection.basis is None else unit_length(points)
         else:
             points, placed = _sketch(corpus.graph, numbers, corpus.seed)
         labelled, weights = np.isin(numbers, given), np.maximum(drawn["doubt"], threshold)
@@ -56,18 +56,13 @@ def _doubt(scores: Scores) -> np.ndarray:
     return np.maximum(1 - (first - second), LEAST_DOUBT)
 
 
-def _entries(rows: Rows, doubt: np.ndarray, size: int, seed: int) -> np.ndarray:
+def _entries(rows: Rows, doubt: np.ndarray, seed: int) -> np.ndarray:
     eligible = rows.y == UNLABELED
     if not isinstance(rows.X, np.ndarray):
         eligible &= squared_norms(rows.X) > 0  # a label on an empty row would teach nothing
     numbers, doubt = rows.numbers[eligible], doubt[eligible]
-    entries = np.empty(len(numbers), ENTRY)
-    entries["number"], entries["doubt"], entries["priority"] = numbers, doubt, doubt / (1 - lottery(numbers, seed + 1))
-    return _highest(entries, size)
-
-
-def _highest(entries: np.ndarray, size: int) -> np.ndarray:
-    return entries[np.argsort(-entries["priority"], kind="stable")[:size]]
+    priorities = doubt / (1 - hash_uniform(numbers, seed + 1))
+    return np.rec.fromarrays([-priorities, numbers, doubt], ENTRY)
 
 
 def _sketch(graph: Graph, numbers: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +77,7 @@ def _sketch(graph: Graph, numbers: np.ndarray, seed: int) -> tuple[np.ndarray, n
 
 def _noise(block: GraphBlock, seed: int) -> np.ndarray:
     cells = block.numbers[:, None] * SKETCH_COLUMNS + np.arange(SKETCH_COLUMNS)
-    return (lottery(cells, seed) - 0.5).astype(np.float32)
+    return (hash_uniform(cells, seed) - 0.5).astype(np.float32)
 
 
 def _averaged(block: GraphBlock, values: np.ndarray, sums: np.ndarray) -> np.ndarray:

@@ -11,27 +11,27 @@ Such rows say nothing about the accuracy on the corpus, so a quarter of a list i
 """
 
 import heapq
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from sslspark.arrays import Matrix, as_matrix
-from sslspark.corpus import UNLABELED, Corpus
+from sslspark.corpus import Corpus
 from sslspark.engine import Blocks, LocalEngine
-from sslspark.errors import InputError
 from sslspark.graph.search import nearest
-from sslspark.methods import DEFAULT_METHOD, make_method
-from sslspark.methods.held_out import FEWEST_HELD_OUT
-from sslspark.methods.random_rows import labelled_at_random, next_at_random
-from sslspark.quality.pool import Pool
-from sslspark.scores import Scores
+from sslspark.methods.base import Method, make_method
+from sslspark.methods.fit import FEATURES
+from sslspark.options import OPTIONS
+from sslspark.pipeline import seeded, solve
+from sslspark.quality.pool import Candidates
+from sslspark.registry import DEFAULT_METHOD
+from sslspark.scores import UNLABELED, Scores
+from sslspark.supervision.arrays import encode_labels
+from sslspark.validation.held_out import FEWEST_HELD_OUT
+from sslspark.validation.random_rows import labelled_at_random, next_at_random
 
-if TYPE_CHECKING:
-    from sslspark.methods.base import Method
-
-MOST_SUGGESTIONS = 5_000
 RANDOM_EVERY, ENOUGH_RANDOM = 4, 25
 POOL_ROWS, POOL_ROWS_PER_SUGGESTION = 8_000, 6
 # A row is compared with the rows of about this many of the neighbourhoods that the labels will have.
@@ -40,7 +40,7 @@ MOST_LINKS = 1 << 22
 
 
 def suggest(
-    X: Any, y: Any = None, budget: int = 100, *, method: "str | Method" = DEFAULT_METHOD, **params: Any
+    X: Any, y: Any = None, budget: int = 100, *, method: str | Method = DEFAULT_METHOD, **params: Any
 ) -> np.ndarray:
     """The indices of the `budget` unlabeled rows most worth labelling, the best first.
 
@@ -52,38 +52,26 @@ def suggest(
     >>> suggest(X, [0, -1, -1, -1, -1, -1], budget=1).tolist()
     [4]
     """
-    from sklearn.utils import check_array, check_consistent_length, column_or_1d
-
-    from sslspark.methods.base import FEATURES, encode_labels
-
-    check_budget(budget)
+    OPTIONS["budget"].checked(budget)
     estimator = make_method(method, params)
     X = as_matrix(check_array(X, input_name="X", **FEATURES))
     classes, codes = encode_labels(np.full(X.shape[0], UNLABELED) if y is None else column_or_1d(y))
     check_consistent_length(X, codes)
     with LocalEngine() as engine:
-        corpus = Corpus.from_arrays(engine, X, codes, classes)
-        rows, _ = suggest_with(estimator, corpus, budget)
-    corpus.journal.raise_warnings()
+        corpus = seeded(Corpus.from_arrays(engine, X, codes, classes), estimator.random_state)
+        rows, _ = suggest_with(corpus, budget, solve(estimator, corpus).scores if len(classes) > 1 else None)
+    corpus.log.raise_warnings()
     return rows
 
 
-def check_budget(budget: int) -> None:
-    if not isinstance(budget, Integral) or budget < 1:
-        raise InputError(f"the budget must be a positive integer, not {budget!r}")
-    if budget > MOST_SUGGESTIONS:
-        raise InputError(f"the budget is at most {MOST_SUGGESTIONS:,} rows at a time; label them, then ask again")
-
-
-def suggest_with(method: "Method", corpus: Corpus, budget: int) -> tuple[np.ndarray, np.ndarray]:
-    """`suggest_rows`, after fitting the method if the labels allow it, mixed with random rows; and which those are."""
-    corpus = method.seeded(corpus)
-    useful = suggest_rows(corpus, budget, method.learn(corpus).scores if corpus.n_classes > 1 else None)
+def suggest_with(corpus: Corpus, budget: int, scores: Blocks[Scores] | None) -> tuple[np.ndarray, np.ndarray]:
+    """The `most_useful` rows mixed with random ones, and which those are."""
+    useful = most_useful(corpus, budget, scores)
     random = next_at_random(corpus, _random_count(corpus, len(useful)))
     useful = useful[~np.isin(useful, random)][: len(useful) - len(random)]
     rows = np.insert(useful, np.arange(1, len(random) + 1) * len(useful) // max(len(random), 1), random)
     if len(rows) < budget:
-        corpus.journal.warn(f"only {len(rows):,} unlabeled rows could be suggested, not {budget:,}")
+        corpus.log.warn(f"only {len(rows):,} unlabeled rows could be suggested, not {budget:,}")
     return rows, np.isin(rows, random)
 
 
@@ -95,11 +83,10 @@ def _random_count(corpus: Corpus, budget: int) -> int:
     return int(np.clip(lacking, budget // RANDOM_EVERY, budget // 2))
 
 
-def suggest_rows(corpus: Corpus, budget: int, scores: Blocks[Scores] | None = None) -> np.ndarray:
+def most_useful(corpus: Corpus, budget: int, scores: Blocks[Scores] | None = None) -> np.ndarray:
     """Row numbers, the best first. Without a fit's `scores`, every unlabeled row is equally in doubt."""
-    check_budget(budget)
-    with corpus.engine.scope(), corpus.journal.stage("suggest"):
-        pool = Pool.draw(corpus, max(POOL_ROWS, POOL_ROWS_PER_SUGGESTION * budget), scores)
+    with corpus.engine.scope(), corpus.log.stage("suggest"):
+        pool = Candidates.draw(corpus, max(POOL_ROWS, POOL_ROWS_PER_SUGGESTION * budget), scores)
         if len(pool.numbers) == 0:
             return pool.numbers
         similarities, covered = _similarities(pool, int(budget))
@@ -124,7 +111,7 @@ def cover_greedily(similarities: Matrix, weights: np.ndarray, covered: np.ndarra
     return chosen
 
 
-def _similarities(pool: Pool, budget: int) -> tuple[Matrix, np.ndarray]:
+def _similarities(pool: Candidates, budget: int) -> tuple[Matrix, np.ndarray]:
     """Between the pool's rows, and from each to the labelled rows: exp(-d^2 / (r_i r_j)).
 
     A row's r is the radius of a neighbourhood that one label will stand for, so that sparse regions

@@ -1,11 +1,11 @@
-"""Given labels that look wrong. `validation.held_out_for` supplies the evidence, for any method."""
+"""Given labels that look wrong. The evidence is any method's out-of-fold predictions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from sslspark.methods.held_out import HeldOut
 from sslspark.scores import Scores
+from sslspark.validation.held_out import HeldOut
 
 # With fewer labels, hiding one removes most of what is known about its class, so a miss says little.
 FEWEST_LABELS = 3

@@ -9,17 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import stats
 
+from sslspark.data.blocks import plain
+from sslspark.data.values import convert
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.journal import Journal
+from sslspark.log import RunLog
 from sslspark.quality.audit import with_ids
 from sslspark.quality.bounds import THRESHOLDS, count_kept
 from sslspark.quality.checked import DRAW_WEIGHT, Checked, Mark, answered_part, coded
 from sslspark.quality.estimate import Estimate
 from sslspark.quality.randomness import IMPOSSIBLE
 from sslspark.quality.strata import sample_weights
-from sslspark.tables.columns import plain
-from sslspark.tables.values import convert
+from sslspark.validation.held_out import HeldOut
 
 UNLIKELY = 1e-3
 # Rows that were labelled for being doubtful are right more often than this; corrections are not.
@@ -28,14 +29,14 @@ LEAST_RIGHT = 0.25
 RANK_MARGIN = 0.2
 # The same for the odds of a predicted class, which drift may move some way.
 ODDS_MARGIN = 4
-NEW_AUDIT = "draw a new sample of this run's output with `sslspark audit`"
+NEW_AUDIT = "draw a new sample of this run's output with `sslspark.audit_sample`"
 
 
 @dataclass(frozen=True)
 class Tested:
     """The file's rows that are in the input and were not given as labels."""
 
-    published: Estimate  # a row below --min-confidence is in no class
+    published: Estimate  # a row below `min_confidence` is in no class
     withheld: np.ndarray  # those rows
     counts: dict[str, int]
     given: Counter  # all the run's rows, by the spelling of their class
@@ -57,11 +58,11 @@ class Truth:
     @classmethod
     def of(cls, table: pa.Table, id_name: str) -> Self:
         """From a checked sheet, where a skipped row counts, or from a plain table of ids and labels."""
-        checked = Checked.of(table, id_name, "--audit-file")
+        checked = Checked.of(table, id_name, "`audit_file`")
         marks = checked.marks
         if all(mark.true_class([]) is None for mark in marks):
             raise InputError(
-                "--audit-file holds no true label: it needs `label`, or `prediction` with yes under `correct`"
+                "`audit_file` holds no true label: it needs `label`, or `prediction` with yes under `correct`"
             )
         rows = [row for row, mark in enumerate(marks) if mark.is_answered]
         if checked.is_drawn:
@@ -69,7 +70,9 @@ class Truth:
         weights = np.ones(len(rows)) if checked.draw_weights is None else sample_weights(checked.draw_weights[rows])
         return cls(checked.ids.take(rows), [marks[row] for row in rows], weights)
 
-    def test(self, outcomes: Blocks[pa.Table], classes: dict[str, Any], journal: Journal) -> Tested:
+    def test(
+        self, outcomes: Blocks[pa.Table], classes: dict[str, Any], held_out: HeldOut | None, log: RunLog
+    ) -> Tested:
         """`outcomes` has each row's number, id, spelt label, confidence and source. `classes` are by their spelling."""
         found = pa.concat_tables(outcomes.map(with_ids, ids=self.ids).collect())
         names, truth = coded(self.marks, classes)
@@ -77,9 +80,9 @@ class Truth:
         firsts: dict[int, int] = {}
         for row, place in enumerate(places):
             if place is not None and truth[firsts.setdefault(place, row)] != truth[row]:
-                raise InputError(f"--audit-file gives the id {self.marks[row].identity!r} two different labels")
+                raise InputError(f"`audit_file` gives the id {self.marks[row].identity!r} two different labels")
         if absent := places.count(None):
-            journal.warn(f"{absent:,} of the {len(places):,} ids in --audit-file are not in the input")
+            log.warn(f"{absent:,} of the {len(places):,} ids in `audit_file` are not in the input")
         found, rows = found.take(np.array(list(firsts), np.int64)), np.array(list(firsts.values()), np.int64)
         predicted = pc.index_in(plain(found["label"]), pa.array(names, pa.large_string())).fill_null(-1).to_numpy()
         confidence = found["confidence"].to_numpy()
@@ -90,20 +93,20 @@ class Truth:
         right = int(published.right.sum())
         counts = {"right": right, "wrong": int((~withheld).sum()) - right, "given": int(given.sum())}
         counts |= {"withheld": int(withheld.sum()), "not_in_input": absent}
-        kept, taught, inferred, n_rows = outcomes.map(_survey).sum()
+        kept, learned, inferred, n_rows = outcomes.map(_survey).sum()
         if withheld.all():
             void = (
-                f"no row of --audit-file can test the labels ({counts['given']:,} were given as labels, "
-                f"{counts['withheld']:,} are below --min-confidence, {absent:,} are not in the input)"
+                f"no row of `audit_file` can test the labels ({counts['given']:,} were given as labels, "
+                f"{counts['withheld']:,} are below `min_confidence`, {absent:,} are not in the input)"
             )
-            return Tested(published, withheld, counts, taught, inferred, void, 0)
+            return Tested(published, withheld, counts, learned, inferred, void, 0)
 
-        n_given = taught.total()
+        n_given = learned.total()
         # Labels that were chosen without a look at the file fall in it by chance, and leave the rest a fair sample.
         is_source = stats.hypergeom.sf(given.sum() - 1, n_rows, n_given, len(found)) < UNLIKELY
         verdicts = np.array([self.marks[row].verdict for row in rows], float)
         is_sheet = any(mark.prediction is not None or mark.correct is not None for mark in self.marks)
-        if not is_sheet and (held_out := journal.facts.get("held_out")):
+        if not is_sheet and held_out:
             numbers = found["number"].to_numpy()
             is_source |= _differ(np.isin(held_out.numbers, numbers), held_out.right) is not None
             if is_source:
@@ -114,9 +117,9 @@ class Truth:
         sign = sign or (_chosen_by_class(published, list(names), inferred) if is_sheet else None)
         holds_every_label = given.sum() == n_given
         unexplained = given & np.isnan(verdicts) & (is_source and not is_sheet and not holds_every_label)
-        obstacle = sign and f"--audit-file cannot test the labels, since {sign}; {NEW_AUDIT}"
+        obstacle = sign and f"`audit_file` cannot test the labels, since {sign}; {NEW_AUDIT}"
         return Tested(
-            published, withheld, counts, taught, inferred, obstacle, float(everything.weights[unexplained].sum())
+            published, withheld, counts, learned, inferred, obstacle, float(everything.weights[unexplained].sum())
         )
 
 
@@ -125,7 +128,7 @@ def _chosen_by_outcome(given: np.ndarray, verdicts: np.ndarray, is_source: bool)
     if (shares := _differ(given, verdicts)) is None:
         return None
     learned, rest = shares
-    if not is_source and LEAST_RIGHT < learned < rest:  # as the rows of `sslspark suggest` are
+    if not is_source and LEAST_RIGHT < learned < rest:  # as the rows of `sslspark.most_useful` are
         return None
     return (
         f"the fit has learned from {given.sum():,} of its {len(given):,} rows, which were chosen by their outcome "

@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sslspark.corpus import UNLABELED, Corpus, Rows, Sampler
+from sslspark.corpus import Corpus, Rows, Sampler
 from sslspark.engine import LocalEngine
-from sslspark.journal import Journal
-from sslspark.methods.folds import SURVEY_ROWS, Split, fair_rows
-from sslspark.methods.held_out import HeldOut
-from sslspark.methods.representativeness import Comparison
+from sslspark.log import RunLog
+from sslspark.methods.auto.labeler import LabelsAlone
+from sslspark.methods.base import Method
+from sslspark.pipeline import solve
 from sslspark.scores import Scores
-
-if TYPE_CHECKING:
-    from sslspark.methods.base import Method
+from sslspark.validation.folds import SURVEY_ROWS, Split, testable_rows
+from sslspark.validation.held_out import HeldOut
+from sslspark.validation.representativeness import Comparison
 
 N_FOLDS = 5
 # Folds refit the method, so by default they see about this many unlabeled rows, and at most as many labelled.
@@ -31,13 +30,13 @@ class Trial:
         self.corpus, self._rows, self._places, self._split = corpus, rows, places, split
         # A class that lies within one fold stays in every fit, since hiding it would leave nothing to learn it from.
         self._hidden = rows.labelled & (split.folds < split.n_folds)
-        self._hidden[rows.labelled] &= fair_rows(rows.y[rows.labelled], split.folds[rows.labelled])
+        self._hidden[rows.labelled] &= testable_rows(rows.y[rows.labelled], split.folds[rows.labelled])
 
     @property
     def n_tested(self) -> int:
         return int(self._hidden[self._split.tested].sum())
 
-    def held_out(self, method: "Method") -> HeldOut | None:
+    def held_out(self, method: Method) -> HeldOut | None:
         """Fit once for each fold, with its labels hidden. None if no class has two distinct labelled rows.
 
         A row that could not be hidden gets no label, and so is a miss, as a row of a class without labels would be.
@@ -48,7 +47,7 @@ class Trial:
         asked = np.union1d(split.tested[self._hidden[split.tested]], split.surveyed)
         folds = [asked[split.folds[asked] == fold] for fold in range(split.n_folds)]
         parts = [self._fit_without(method, fold, rows) for fold, rows in enumerate(folds) if len(rows)]
-        parts.append(Scores.of(np.zeros((1, self.corpus.n_classes), np.float32)))
+        parts.append(Scores.blank(1, self.corpus.n_classes))
         sources = np.full(len(self._rows), -1)
         sources[np.concatenate(folds)] = np.arange(len(asked))
         held_out, surveyed = (Scores.stack(parts)[sources[rows]] for rows in (split.tested, split.surveyed))
@@ -57,36 +56,31 @@ class Trial:
 
     def baseline(self) -> HeldOut | None:
         """The labels alone, tested as the default method tests them. None without features, or with too few labels."""
-        from sslspark.quality.baseline import LabelsAlone
-
         if self.corpus.graph is not None:
             return None
-        corpus = replace(self.corpus, journal=Journal())
-        with corpus.engine.scope():
-            LabelsAlone(n_folds=max(self._split.n_folds, 2), random_state=corpus.seed).learn(corpus)
-        if (held_out := corpus.journal.facts.get("held_out")) is None:
+        method = LabelsAlone(n_folds=max(self._split.n_folds, 2), random_state=self.corpus.seed)
+        with self.corpus.engine.scope():
+            held_out = solve(method, replace(self.corpus, log=RunLog())).diagnostics.held_out
+        if held_out is None:
             return None
         known = np.isin(held_out.numbers, self._places)
         numbers = self._rows.numbers[np.searchsorted(self._places, held_out.numbers[known])]
         parts = {name: getattr(held_out, name)[known] for name in ("y", "scores", "representative")}
         return replace(held_out, numbers=numbers, **parts)
 
-    def _fit_without(self, method: "Method", fold: int, asked: np.ndarray) -> Scores:
+    def _fit_without(self, method: Method, fold: int, asked: np.ndarray) -> Scores:
         corpus, hidden = self.corpus, self._hidden & (self._split.folds == fold)
-        corpus.journal.progress(f"testing {type(method).__name__} on held-out labels")
+        corpus.log.progress(f"testing {type(method).__name__} on held-out labels")
         with corpus.engine.scope():
-            blocks = corpus.blocks.map(_hide, hidden=self._places[hidden])
-            labels = blocks.map(lambda rows: rows.y).keep()
-            counts = corpus.label_counts - np.bincount(self._rows.y[hidden], minlength=corpus.n_classes)
-            fit = method.learn(replace(corpus, blocks=blocks, labels=labels, label_counts=counts, journal=Journal()))
-            parts = fit.scores.map(_scores_of, blocks.indices(), starts=corpus.starts, numbers=self._places[asked])
+            scores = solve(method, corpus.without(self._places[hidden], self._rows.y[hidden])).scores
+            parts = scores.map(_scores_of, scores.indices(), starts=corpus.starts, numbers=self._places[asked])
             return Scores.stack([part for part in parts.collect() if len(part)])
 
 
 @contextmanager
 def open_trial(corpus: Corpus, n_folds: int = N_FOLDS, whole: bool = False) -> Iterator[Trial]:
     """On a sample on the driver; or where the corpus is, with `whole` or if it has its own graph or sequences."""
-    corpus.require_labels()
+    corpus.supervision.require_classes()
     whole = whole or corpus.graph is not None or corpus.steps is not None
     numbers, y = corpus.given()
     one_of_each = numbers[np.unique(y, return_index=True)[1]]
@@ -97,29 +91,12 @@ def open_trial(corpus: Corpus, n_folds: int = N_FOLDS, whole: bool = False) -> I
         yield Trial(corpus, rows, rows.numbers, split)
         return
     with LocalEngine() as engine:
-        sample = Corpus.from_arrays(engine, rows.X, rows.y, corpus.classes, corpus.seed)
-        yield Trial(replace(sample, journal=corpus.journal, views=corpus.views), rows, np.arange(len(rows)), split)
-
-
-def names_rows(method: "Method") -> bool:
-    """Whether its parameters hold row numbers, which in a sample would be those of other rows."""
-    return any(getattr(method, name, None) is not None for name in ("must_link", "cannot_link"))
-
-
-def held_out_for(method: "Method", corpus: Corpus) -> HeldOut | None:
-    """The method's own folds if it has just been fitted on this corpus and left some; otherwise new ones."""
-    if "held_out" in corpus.journal.facts:
-        return corpus.journal.facts["held_out"]
-    with open_trial(corpus, whole=names_rows(method)) as trial:
-        return trial.held_out(method)
+        sample = Corpus.from_arrays(engine, rows.X, rows.y, corpus.supervision.classes, seed=corpus.seed)
+        yield Trial(replace(sample, log=corpus.log, views=corpus.views), rows, np.arange(len(rows)), split)
 
 
 def _sample(rows: Rows, sampler: Sampler, required: np.ndarray) -> Rows:
     return rows[np.union1d(sampler.picks(rows), np.flatnonzero(np.isin(rows.numbers, required)))]
-
-
-def _hide(rows: Rows, hidden: np.ndarray) -> Rows:
-    return Rows(rows.numbers, rows.X, np.where(np.isin(rows.numbers, hidden), UNLABELED, rows.y))
 
 
 def _scores_of(scores: Scores, index: int, starts: np.ndarray, numbers: np.ndarray) -> Scores:

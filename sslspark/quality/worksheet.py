@@ -1,38 +1,40 @@
-"""The table that `sslspark suggest` writes: rows to label, labels to check, and the labels of earlier rounds."""
+"""The table that `sslspark.most_useful` writes: rows to label, labels to check, and the labels of earlier rounds."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sslspark.corpus import Corpus
+from sslspark.data.blocks import TableBlock, where
+from sslspark.engine import Blocks
+from sslspark.errors import InputError
+from sslspark.io.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible
 from sslspark.quality.inferred import look_up
 from sslspark.quality.suggestion import suggest_with
 from sslspark.quality.suspects import find_suspects
-from sslspark.quality.validation import held_out_for
-from sslspark.tables.columns import Block, where
-from sslspark.tables.corpus import TableCorpus
-from sslspark.tables.labels import ROW_COLUMN, LabelSource
-from sslspark.tables.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible
-
-if TYPE_CHECKING:
-    from sslspark.methods.base import Method
+from sslspark.scores import Scores
+from sslspark.supervision.listed import ROW_COLUMN
+from sslspark.supervision.sources import LabelSource
+from sslspark.table_corpus import TableCorpus
+from sslspark.validation.held_out import HeldOut
 
 OWN_COLUMNS = ("label", "note", "picked")
 
 
-class Worksheet(NamedTuple):
-    table: pa.Table
-    n_suggested: int
-    suspects: list[tuple[Any, str]]  # each one's id, and what looks wrong
-
-
-def make_worksheet(source: TableCorpus, method: "Method", budget: int, shown: Sequence[str] | None) -> Worksheet:
+def make_worksheet(
+    source: TableCorpus, scores: Blocks[Scores] | None, held_out: HeldOut | None, budget: int, shown: Any
+) -> pa.Table:
+    """From a fit's `scores` and out-of-fold predictions, if the labels allowed one."""
+    if not (source.columns.id_col or source.inputs.ordered):
+        raise InputError("Spark does not keep the order of this table's rows, so they need ids (`id_col`)")
     shown = _shown_columns(source, shown)
-    suggested, at_random = suggest_with(method, source.corpus, budget)
+    suggested, at_random = suggest_with(source.corpus, budget, scores)
     picked = dict(zip(suggested.tolist(), np.where(at_random, "at random", "as useful").tolist(), strict=True))
-    notes = _doubted_labels(method, source.corpus)
+    notes, names = {}, source.classes.to_pylist()
+    if found := held_out and find_suspects(held_out):
+        for number, given, likely in zip(found.numbers.tolist(), found.given, found.likely, strict=True):
+            notes[number] = f"labelled {names[given]!r}, but looks like {names[likely]!r}"
     # Carrying these forward lets one file hold the work of every round.
     earlier = dict(source.blocks.map(_listed, source=source.label_source).sum())
     numbers = list(dict.fromkeys([*picked, *notes, *earlier]))
@@ -40,22 +42,10 @@ def make_worksheet(source: TableCorpus, method: "Method", budget: int, shown: Se
     kind = source.classes.type if len(source.classes) else pa.string()
     table = table.add_column(1, "label", pa.array(map(earlier.get, numbers), kind))
     table = table.append_column("note", pa.array(map(notes.get, numbers), pa.string()))
-    table = table.append_column("picked", pa.array(map(picked.get, numbers), pa.string()))
-    doubted = table[0][len(suggested) : len(suggested) + len(notes)].to_pylist()
-    return Worksheet(table, len(suggested), list(zip(doubted, notes.values(), strict=True)))
+    return table.append_column("picked", pa.array(map(picked.get, numbers), pa.string()))
 
 
-def _doubted_labels(method: "Method", corpus: Corpus) -> dict[int, str]:
-    if corpus.n_classes < 2 or (held_out := held_out_for(method, corpus)) is None:
-        return {}
-    found, names = find_suspects(held_out), corpus.classes.tolist()
-    return {
-        int(number): f"labelled {names[given]!r}, but looks like {names[likely]!r}"
-        for number, given, likely in zip(found.numbers, found.given, found.likely, strict=True)
-    }
-
-
-def _listed(block: Block, source: LabelSource) -> list[tuple[int, Any]]:
+def _listed(block: TableBlock, source: LabelSource) -> list[tuple[int, Any]]:
     labels = source.listed_labels(block)
     return list(zip(block.numbers[where(labels.is_valid())].tolist(), labels.drop_null().to_pylist(), strict=True))
 

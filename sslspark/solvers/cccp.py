@@ -15,7 +15,8 @@ def cccp(convex: Objective, concave: Term, start: np.ndarray, tol: float, max_it
     value, tangent = convex.data_part((concave,), weights)
     for _ in range(max_iter):
         offset = value - float((tangent * weights).sum())
-        weights, bounds, _ = descent = convex.tilted(tangent).descend(weights, tol / 10, ITERATIONS_ON_A_BOUND, offset)
+        bound = convex.plus_linear(tangent)
+        weights, bounds, _ = descent = bound.descend(weights, tol / 10, ITERATIONS_ON_A_BOUND, offset)
         on_tangent = offset + float((tangent * weights).sum())
         value, tangent = convex.data_part((concave,), weights)
         objectives = [*(objectives or bounds[:1]), bounds[-1] - on_tangent + value]

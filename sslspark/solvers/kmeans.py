@@ -1,10 +1,8 @@
 """k-means by Lloyd's rounds, with any number of runs sharing each matrix product and each pass.
 
-Points are dense or sparse, and should lie about the origin, as a `Space` leaves them: distances
+Points are dense or sparse, and should lie about the origin, as a `Projection` leaves them: distances
 come from inner products, in the points' own precision.
 """
-
-from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, reciprocal, scale_rows, spans, squared_norms, to_dense
-from sslspark.corpus import Corpus, Rows
+from sslspark.data.dataset import Dataset, Vectors
 
 PRODUCTS_AT_ONCE = 1 << 20
 SAMPLE_ROUNDS = 10
@@ -40,7 +38,7 @@ class Clusterings:
     @classmethod
     def fit(
         cls, points: Matrix, k: int, seed: int, n_runs: int = 1, rounds: int = SAMPLE_ROUNDS, spread: bool = True
-    ) -> Clusterings:
+    ) -> "Clusterings":
         """Cluster points in memory, from k-means++ starts, or without `spread` from random points."""
         rng, size = np.random.default_rng(seed), points.shape[0]
         k = min(k, size)
@@ -78,11 +76,15 @@ class Clusterings:
         shape = len(assigned), self.centres.shape[0]
         return sp.csr_matrix((np.ones(columns.size, np.float32), columns, starts), shape)
 
+    def features(self, points: Matrix) -> Matrix:
+        """Their products are the share of the runs that put two points in one cluster: the bagged kernel."""
+        return self.members(self.assign(points)) * self.n_runs**-0.5
+
     def totals(self, points: Matrix, assigned: np.ndarray) -> Totals:
         members = self.members(assigned)
         return Totals(members.T @ points, np.bincount(members.indices, minlength=members.shape[1]))
 
-    def moved(self, sums: Matrix, counts: np.ndarray) -> Clusterings:
+    def moved(self, sums: Matrix, counts: np.ndarray) -> "Clusterings":
         """With each centre at the mean of its points. A centre without any stays where it is."""
         means = scale_rows(sums, reciprocal(counts.astype(np.float64)))
         return Clusterings(means + scale_rows(self.centres, counts == 0), self.n_runs)
@@ -95,17 +97,16 @@ def kmeans(points: Matrix, k: int, seed: int, rounds: int = SAMPLE_ROUNDS, sprea
     return run.moved(sums, counts).centres[counts > 0]
 
 
-def bagged_kmeans(points: Corpus, k: int, n_runs: int, passes: int = 1) -> Clusterings:
+def bagged_kmeans(points: Dataset, k: int, n_runs: int, passes: int = 1) -> Clusterings:
     """Start every run on one sample, then update them all in each of `passes` over all the rows."""
     size = max(min(SAMPLE_ROWS_PER_CLUSTER * k, MOST_SAMPLE_ROWS), FEWEST_SAMPLE_ROWS, 4 * k)
-    runs = Clusterings.fit(points.sample(size, size).X, k, points.seed, n_runs)
-    for done in range(passes):
-        points.journal.progress(f"k-means pass {done + 1} of {passes}")
+    runs = Clusterings.fit(points.sample(size).X, k, points.seed, n_runs)
+    for _ in range(passes):
         runs = runs.moved(*points.blocks.map(_block_totals, runs=runs).sum())
     return runs
 
 
-def _block_totals(rows: Rows, runs: Clusterings) -> Totals:
+def _block_totals(rows: Vectors, runs: Clusterings) -> Totals:
     return runs.totals(rows.X, runs.assign(rows.X))
 
 

@@ -88,11 +88,13 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return values
 
 
-def cross_entropy(scores: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+def cross_entropy(scores: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, np.ndarray]:
     logs, given = log_softmax(scores), (np.arange(len(y)), y)
     slopes = _exp(logs)
     slopes[given] -= 1
-    return -_total(logs[given]), slopes
+    if weights is None:
+        return -_total(logs[given]), slopes
+    return -_total(logs[given] * weights), slopes * weights[:, None]
 
 
 def entropy(scores: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:

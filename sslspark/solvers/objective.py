@@ -5,11 +5,9 @@ so with the unlabeled rows' mean as the centre, the last row is their mean score
 balance constraint.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -55,24 +53,24 @@ class Descent(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """|weights[:-1]|^2 / 2 + the terms + <tilt, weights> + <stiffness, (weights - anchor)^2> / 2."""
+    """|weights[:-1]|^2 / 2 + the terms + <linear_term, weights> + <proximal_weight, (weights - anchor)^2> / 2."""
 
     terms: tuple[Term, ...]
     centre: np.ndarray
     steps: np.ndarray  # a column: about 1 / sqrt(curvature) for each row of the weights, and 0 to hold it still
-    tilt: np.ndarray | float = 0.0
-    stiffness: np.ndarray | float = 0.0
+    linear_term: np.ndarray | float = 0.0
+    proximal_weight: np.ndarray | float = 0.0
     anchor: np.ndarray | float = 0.0
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = self.data_part(self.terms, weights)
         gradient[:-1] += weights[:-1]
-        if np.any(self.stiffness):
-            pull = self.stiffness * (weights - self.anchor)
+        if np.any(self.proximal_weight):
+            pull = self.proximal_weight * (weights - self.anchor)
             value, gradient = value + float((pull * (weights - self.anchor)).sum()) / 2, gradient + pull
-        if np.ndim(self.tilt):
-            value += float(np.vdot(self.tilt, weights))
-            gradient += self.tilt
+        if np.ndim(self.linear_term):
+            value += float(np.vdot(self.linear_term, weights))
+            gradient += self.linear_term
         return value + float(np.vdot(weights[:-1], weights[:-1])) / 2, gradient
 
     def data_part(self, terms: tuple[Term, ...], weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -80,15 +78,15 @@ class Objective:
         values, gradients = zip(*(term.evaluate(plain) for term in terms), strict=True)
         return sum(values), centred_gradient(reduce(np.add, gradients), self.centre)
 
-    def plus(self, *terms: Term) -> Objective:
+    def plus(self, *terms: Term) -> Self:
         return replace(self, terms=self.terms + terms)
 
-    def tilted(self, tilt: np.ndarray) -> Objective:
-        return replace(self, tilt=self.tilt + tilt)
+    def plus_linear(self, linear_term: np.ndarray) -> Self:
+        return replace(self, linear_term=self.linear_term + linear_term)
 
-    def damped(self, anchor: np.ndarray, damping: float) -> Objective:
+    def damped(self, anchor: np.ndarray, damping: float) -> Self:
         """Held near `anchor`, by `damping` times the curvature that the steps suppose."""
-        return replace(self, anchor=anchor, stiffness=damping * reciprocal(self.steps**2))
+        return replace(self, anchor=anchor, proximal_weight=damping * reciprocal(self.steps**2))
 
     def descend(self, start: np.ndarray, tol: float, max_iter: int, offset: float = 0.0) -> Descent:
         """L-BFGS, until an iteration gains less than `tol` of the objective plus `offset`."""

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 from pyspark.ml.param import Param, Params
 
 from sslspark.errors import InputError
-from sslspark.params import Parameter, Rule, number, one_of, param
-from sslspark.tables.columns import CHOICES
+from sslspark.options import NONE, OPTIONS
+from sslspark.params import Parameter, Rule, number, param
 
 NAME = Rule("a name", lambda value: isinstance(value, str))
 NAMES = Rule(
@@ -17,50 +17,28 @@ NAMES = Rule(
 )
 LABEL = Rule("a label", lambda value: isinstance(value, str | int | float))
 LABELS = Rule("a list of labels", lambda value: isinstance(value, list | tuple) and all(map(LABEL.holds, value)))
-NONE = one_of(None)
 RENAMED = {"random_state": "seed"}
 
 
-@dataclass(kw_only=True)
-class Labels:
-    label_col: str = param("label", "the labels; null or empty means unlabeled", NAME)
-    unlabeled: Any = param(None, "a label that means unlabeled, such as -1", LABEL, LABELS, NONE)
+def _option(name: str, *rules: Rule, **changes: Any) -> Parameter:
+    """A keyword of `sslspark.fit`. Spark stores its Params, so they need rules."""
+    return OPTIONS[name]._replace(rules=OPTIONS[name].rules or (*rules, NONE), **changes)
+
+
+LABELLING = [_option("label_col", default="label")._replace(rules=(NAME,)), _option("unlabeled", LABEL, LABELS)]
+# The columns that a fitted model can still be pointed at.
+ROLES = [*LABELLING, _option("accept_labels"), _option("features_col", NAME, default="features")]
+ROLES += [_option("sequence_col", NAME), _option("order_col", NAME)]
+# Features that the fit makes from other columns, in place of featuresCol.
+SOURCES = [_option("text_col", NAME, NAMES), _option("feature_cols", NAMES), _option("embed", NAME)]
+SOURCES += [
+    _option("views", Rule("a dict of lists", lambda value: isinstance(value, Mapping)))._replace(name="view_cols")
+]
+READING = [_option("classes", LABELS), _option("keep_cols", NAMES), _option("decimal_mark"), _option("date_order")]
 
 
 @dataclass(kw_only=True)
-class Roles(Labels):
-    """The columns that a fitted model can still be pointed at."""
-
-    accept_labels: bool = param(False, "labels that look like mistakes are meant", one_of(True, False))
-    features_col: str | None = param("features", "a column of arrays or ML vectors", NAME, NONE)
-    sequence_col: str | None = param(None, "which sequence a row is a step of", NAME, NONE)
-    order_col: str | None = param(None, "the order of the steps", NAME, NONE)
-
-
-@dataclass(kw_only=True)
-class Sources:
-    """Features that the fit makes from other columns, in place of featuresCol."""
-
-    text_col: Any = param(None, "one or more columns of raw text", NAME, NAMES, NONE)
-    feature_cols: Any = param(None, "columns of numbers and categories", NAMES, NONE)
-    embed: str | None = param(None, "a sentence-embedding model for the text", NAME, NONE)
-    view_cols: Any = param(
-        None, "the columns of each view", Rule("a dict of lists", lambda value: isinstance(value, Mapping)), NONE
-    )
-
-
-@dataclass(kw_only=True)
-class Reading:
-    """What the fit is told about the labels and the columns."""
-
-    classes: Any = param(None, "the only labels that are allowed", LABELS, NONE)
-    keep_cols: Any = param(None, "features to use even if they look like an id or the label", NAMES, NONE)
-    decimal_mark: str | None = param(None, "where 1,234 could be either", one_of(None, *CHOICES["decimal_mark"]))
-    date_order: str | None = param(None, "where 01/02/2026 could be either", one_of(None, *CHOICES["date_order"]))
-
-
-@dataclass(kw_only=True)
-class Outputs:
+class OutputColumns:
     """An empty name leaves its column out."""
 
     prediction_col: str = param("prediction", "the given label, or else the model's", NAME)
@@ -83,7 +61,7 @@ def attributes(declared: Iterable[Parameter], settable: bool = True) -> dict[str
     for parameter in declared:
         name = spark_name(parameter.name)
         title, meaning = name[0].upper() + name[1:], f"{parameter.meaning} ({parameter.allowed})"
-        found[name] = Param(Params._dummy(), name, meaning, partial(_checked, parameter))
+        found[name] = Param(Params._dummy(), name, meaning, partial(parameter.checked, shown=name))
         found[f"get{title}"] = _getter(name)
         if settable:
             found[f"set{title}"] = _setter(name)
@@ -120,12 +98,6 @@ class Declared(Params):
 
     def _restore(self, state: dict[str, Any]) -> Self:
         return self._resetUid(state["uid"])._set(**state["params"])
-
-
-def _checked(parameter: Parameter, value: Any) -> Any:
-    if not any(rule.holds(value) for rule in parameter.rules):
-        raise InputError(f"{spark_name(parameter.name)} must be {parameter.allowed}, not {value!r}")
-    return value
 
 
 def _getter(name: str) -> Any:

@@ -6,8 +6,8 @@ from typing import Any, Self
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 
 from sslspark.errors import InputError
-from sslspark.saving.folder import Folder, read_folder, write_folder
-from sslspark.saving.spark_folder import SparkFolder
+from sslspark.persistence.spark_folder import SparkFolder
+from sslspark.persistence.store import Folder, read_folder, write_folder
 from sslspark.spark.params import Declared
 
 

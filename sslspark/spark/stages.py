@@ -7,21 +7,23 @@ from typing import Any, ClassVar
 from pyspark.ml import Estimator, Model
 from pyspark.sql import DataFrame
 
+from sslspark.data.columns import Columns
+from sslspark.decision.predictions import Outputs
 from sslspark.engine.session import engine_for
 from sslspark.errors import InputError
-from sslspark.journal import Journal
-from sslspark.methods import METHODS, make_method
-from sslspark.params import Parameter, parameters
-from sslspark.saving.folder import Folder
-from sslspark.saving.model import TableModel
-from sslspark.spark.params import Outputs, Reading, Roles, Sources, attributes, spark_name
+from sslspark.log import RunLog
+from sslspark.methods.base import make_method
+from sslspark.params import Parameter, documented, parameters
+from sslspark.persistence.model import TableModel
+from sslspark.persistence.store import Folder
+from sslspark.pipeline import label_tables
+from sslspark.registry import CLASS_NAMES, method_class
+from sslspark.spark.params import READING, ROLES, SOURCES, OutputColumns, attributes, spark_name
 from sslspark.spark.persistence import Stored
 from sslspark.spark.transform import quoted, transformed
-from sslspark.tables.columns import Columns
-from sslspark.tables.corpus import Inputs
-from sslspark.workflows.labelling import Job, label_tables
+from sslspark.table_corpus import Inputs
 
-ROLES, SOURCES, READING, OUTPUTS = map(parameters, (Roles, Sources, Reading, Outputs))
+OUTPUTS = parameters(OutputColumns)
 
 
 class LabelerModel(Stored, Model):
@@ -47,7 +49,7 @@ class LabelerModel(Stored, Model):
         return len(self.fitted.classes)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return transformed(dataset, self._pointed(), Outputs(**self._values(OUTPUTS)))
+        return transformed(dataset, self._pointed(), OutputColumns(**self._values(OUTPUTS)))
 
     def _pointed(self) -> TableModel:
         return self.fitted.with_columns(**self._values(ROLES))
@@ -68,7 +70,7 @@ class Labeler(Stored, Estimator):
     method: ClassVar[str]
 
     def __init__(self, **values: Any) -> None:
-        kind = METHODS[self.method].load()
+        kind = method_class(self.method)
         if not kind.distributed:
             raise InputError(
                 f"{kind.__name__} runs on the local engine only; fit sslspark.{kind.__name__} on a sample "
@@ -80,13 +82,13 @@ class Labeler(Stored, Estimator):
         if dataset.isStreaming:
             raise InputError("a stream cannot be fitted; fit on a table, and transform the stream")
         method = make_method(self.method, self._values(_own_parameters(self.method)))
-        inputs = self._inputs()
+        inputs = replace(self._inputs(), raw_text=method._reads_text)
         columns = replace(inputs.resolve(dataset.columns), id_col=None)
-        journal = Journal()
+        log = RunLog()
         with engine_for(dataset.sparkSession) as engine:
             tables = engine.from_frame(dataset.select(*map(quoted, columns.used)), [str(columns.label_col)])
-            fitted = label_tables(tables, Job(method, inputs), journal).model
-        journal.raise_warnings()
+            fitted = label_tables(tables, inputs, method, Outputs(output_prefix=f"{self.uid}_"), log).model
+        log.raise_warnings()
         # It shares the estimator's uid, as Spark's own models do, so that one parameter map serves both.
         model = model_class(self.method)(fitted)._resetUid(self.uid)
         given = {param.name: value for param, value in self._paramMap.items() if model.hasParam(param.name)}
@@ -116,17 +118,13 @@ def model_class(method: str) -> type[LabelerModel]:
 
 
 def _own_parameters(method: str) -> list[Parameter]:
-    return parameters(METHODS[method].load())
+    return parameters(method_class(method))
 
 
 def _derived(base: type, method: str, suffix: str, settable: list[Parameter], fixed: list[Parameter]) -> Any:
-    entry = METHODS[method]
-    namespace = {
-        # Pipelines store this path, and import it when they load.
-        "__module__": "sslspark.spark",
-        "__doc__": base.__doc__ or f"sslspark.{entry.class_name} for Spark ML. It helps when {entry.load().helps}.",
-        "method": method,
-        "declared": settable + fixed,
-    }
+    doc = base.__doc__ or f"sslspark.{CLASS_NAMES[method]} for Spark ML. It helps when {method_class(method).helps}."
+    doc = documented(doc, (one._replace(name=spark_name(one.name)) for one in settable))
+    # Pipelines store the module's path, and import it when they load.
+    namespace = {"__module__": "sslspark.spark", "__doc__": doc, "method": method, "declared": settable + fixed}
     own = attributes(settable) | attributes(fixed, settable=False)
-    return type(entry.class_name + suffix, (base,), namespace | own)
+    return type(CLASS_NAMES[method] + suffix, (base,), namespace | own)

@@ -8,19 +8,20 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
+from sslspark.data.blocks import is_text
+from sslspark.data.columns import refuse_clashes
 from sslspark.engine.intake import arrow_schema
 from sslspark.errors import InputError
-from sslspark.saving.model import TableModel
-from sslspark.spark.params import Outputs
-from sslspark.tables.columns import is_text, refuse_clashes
-from sslspark.workflows.ml_columns import ml_batches
+from sslspark.persistence.ml_columns import ml_batches
+from sslspark.persistence.model import TableModel
+from sslspark.spark.params import OutputColumns
 
 
 def quoted(name: str) -> str:
     return "`{}`".format(name.replace("`", "``"))
 
 
-def transformed(frame: DataFrame, model: TableModel, outputs: Outputs) -> DataFrame:
+def transformed(frame: DataFrame, model: TableModel, outputs: OutputColumns) -> DataFrame:
     names = frame.columns
     found = model.find_columns(names)
     if model.sequential:
@@ -32,14 +33,7 @@ def transformed(frame: DataFrame, model: TableModel, outputs: Outputs) -> DataFr
 
     label = from_arrow_type(_spark_label_type(model.classes.type))
     types = [label, DoubleType(), StringType(), VectorUDT(), label, VectorUDT()]
-    offered = [
-        outputs.prediction_col,
-        outputs.confidence_col,
-        outputs.label_source_col,
-        outputs.probability_col,
-        outputs.model_prediction_col,
-        outputs.raw_prediction_col,
-    ]
+    offered = [name for field, name in vars(outputs).items() if field.endswith("_col")]
     wanted = [index for index, name in enumerate(offered) if name]
     added = [offered[index] for index in wanted]
     _refuse_taken(names, added)

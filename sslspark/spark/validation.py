@@ -4,24 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from pyspark.ml.evaluation import Evaluator
 from pyspark.sql import DataFrame
 
+from sslspark.data.blocks import plain
+from sslspark.data.columns import find_column, listed_columns, require_column
+from sslspark.data.values import convert, tidy
 from sslspark.errors import InputError
-from sslspark.params import integer, one_of, param, parameters
-from sslspark.spark.params import NAME, Labels, attributes
+from sslspark.params import as_list, integer, one_of, param, parameters
+from sslspark.spark.params import LABELLING, NAME, attributes
 from sslspark.spark.persistence import Stored
 from sslspark.spark.transform import quoted
-from sslspark.tables.columns import find_column, listed_columns, plain, require_column
-from sslspark.tables.values import convert, tidy
-from sslspark.vetting.labels import LabelRules, as_list
+from sslspark.supervision.rules import LabelRules
 
 
 @dataclass(kw_only=True)
-class Scoring(Labels):
+class Scoring:
     prediction_col: str = param("model_prediction", "a prediction that does not copy the given label", NAME)
     metric_name: str = param("accuracy", "the measure", one_of("accuracy", "balancedAccuracy", "macroF1"))
 
@@ -29,11 +31,11 @@ class Scoring(Labels):
 class LabelledEvaluator(Stored, Evaluator):
     """Scores the model's own predictions on the labelled rows alone. A row that got no label counts as wrong."""
 
-    declared = parameters(Scoring)
+    declared: ClassVar = [*LABELLING, *parameters(Scoring)]
     vars().update(attributes(declared))
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        scoring = Scoring(**self._values(self.declared))
+        scoring = SimpleNamespace(**self._values(self.declared))
         label = quoted(require_column(dataset.columns, scoring.label_col, "labelCol"))
         guess = quoted(require_column(dataset.columns, scoring.prediction_col, "predictionCol"))
         rows = dataset.where(_is_labelled(dataset, label, scoring.unlabeled))

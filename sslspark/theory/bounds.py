@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sslspark.errors import InputError
-from sslspark.params import integer, number
-from sslspark.theory.checks import require
+from sslspark.params import integer, number, require
 
 
 class SampleSizes(NamedTuple):

@@ -9,8 +9,7 @@ from sklearn.utils import check_array
 
 from sslspark.arrays import squared_norms
 from sslspark.errors import InputError
-from sslspark.params import number
-from sslspark.theory.checks import require
+from sslspark.params import number, require
 
 
 def decision_boundary(model: Any, low: float, high: float) -> float:

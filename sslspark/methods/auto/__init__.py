@@ -1,3 +1,1 @@
 """The default method, which chooses and blends others."""
-
-METHODS = {"auto": ("labeler", "AutoLabeler")}

@@ -1,29 +1,42 @@
 """The default method: a calibrated blend of complementary members, weighted on held-out labels."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sslspark.corpus import Corpus
+from sslspark.data.dataset import Dataset
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_weights
+from sslspark.graph.build import GraphSettings
 from sslspark.methods.auto.fitting import fit_blend
+from sslspark.methods.auto.members import CANDIDATES, GRAPH
 from sslspark.methods.auto.sample import Sample
 from sslspark.methods.auto.spread import FoldedReadout
-from sslspark.methods.fit import Fit
+from sslspark.methods.base import Method
+from sslspark.methods.learners.wrapped import is_classifier
 from sslspark.methods.propagation.base import tol_param
 from sslspark.methods.propagation.spreading import LabelSpreading
-from sslspark.shares import class_weights
+from sslspark.params import Rule, declared, integer, one_of, param
 
 FEWEST_NEIGHBOURS = 4
+NAMES = one_of(GRAPH, *CANDIDATES)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+def _are_members(value: Any) -> bool:
+    listed = isinstance(value, list | tuple) and len(value) > 0
+    return listed and all(NAMES.holds(member) or is_classifier(member) for member in value)
+
+
+@declared
 class AutoLabeler(LabelSpreading):
     """Blends label spreading with supervised and self-taught members, as cross-validation on the labels advises.
 
-    The graph covers the whole corpus, and the parameters are its own. The other members learn from a
-    sample. After a fit, `members_` has their weights and `reason_` explains them.
+    The graph covers the whole corpus, and the other members learn from a sample. Their out-of-fold scores
+    are stacked, which also calibrates the confidence.
 
     >>> import numpy as np
     >>> X = np.array([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]])
@@ -32,26 +45,54 @@ class AutoLabeler(LabelSpreading):
     """
 
     helps = "you do not know which method suits the corpus, or you need a calibrated confidence"
+    reports = f"{LabelSpreading.reports} members reason held_out baseline_held_out"
 
     # Looser than spreading's own: the blend gains nothing from more digits, and every fold pays for them.
     tol: float = tol_param(3e-3)
+    members: Any = param(
+        None,
+        "what to blend; None takes those that suit the features",
+        one_of(None),
+        Rule(f"a list of scikit-learn classifiers and {NAMES.text}", _are_members),
+    )
+
+    @property
+    def _connects(self) -> bool:
+        named = [member for member in self.members or [GRAPH] if isinstance(member, str)]
+        return any(name == GRAPH or CANDIDATES[name].needs_graph for name in named)
 
     def _learn(self, corpus: Corpus) -> Fit:
-        graph, space, points = self._graph(corpus)
         sample = Sample.draw(corpus)
+        if not self._connects:
+            return Fit(None, *fit_blend(corpus, sample, [], self.members, self.class_shares))
         readout = FoldedReadout(*sample.given, sample.rows.numbers)
-        spread, landmarks = self._conclude(corpus, self.propagate(corpus, graph, readout), space, points)
-        with corpus.journal.stage("blend"):
+        scores, solver = self._propagate(corpus, readout)
+        spread, landmarks, _ = self._transduced(corpus, scores, self.class_shares)
+        assert spread is not None
+        with corpus.log.stage("blend"):
             # The readout has already removed the pull of having more labels.
             weigh = partial(class_weights, self.class_shares, corpus, np.ones(corpus.n_classes))
             graphs = [fit.weighted(weigh(fit[~sample.rows.labelled])) for fit in readout.fits]
-            model = fit_blend(corpus, sample, space, graphs, self.class_shares)
-        scores = corpus.blocks.map(model.fitted_scores, spread)
-        return Fit(scores, replace(model, landmarks=landmarks) if landmarks else None)
+            model, account = fit_blend(corpus, sample, graphs, self.members, self.class_shares)
+        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.X, own), spread)
+        return Fit(scores, replace(model, landmarks=landmarks) if landmarks else None, solver | account)
 
-    def _k(self, points: Corpus) -> int:
+    def _k(self, points: Dataset, n_classes: int = 1) -> int:
         """In small classes, the usual number of neighbours would reach into other classes."""
         usual = super()._k(points)
         if self.n_neighbors != "auto":
             return usual
-        return min(usual, max(FEWEST_NEIGHBOURS, math.isqrt(points.n_rows // points.n_classes)))
+        return min(usual, max(FEWEST_NEIGHBOURS, math.isqrt(points.n_rows // n_classes)))
+
+
+@declared
+class LabelsAlone(Method):
+    """The yardstick for learning from unlabeled rows: the default method's supervised members, stacked alike."""
+
+    n_folds: int = param(5, "folds on which the blend is chosen and tested", integer(2))
+
+    def _geometry(self, corpus: Corpus) -> GraphSettings:
+        return GraphSettings()
+
+    def _learn(self, corpus: Corpus) -> Fit:
+        return Fit(None, *fit_blend(corpus, Sample.draw(corpus, self.n_folds), [], None, None, alone=True))

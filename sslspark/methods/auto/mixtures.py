@@ -1,13 +1,11 @@
-"""Members that learn from guessed labels: a mixture's steps of expectation and maximisation."""
-
-from abc import ABC, abstractmethod
+"""The generative family's mixtures as members: a few rounds of EM from pseudo-labels, which leave a linear model."""
 
 import numpy as np
-import scipy.linalg
 
-from sslspark.arrays import Matrix
-from sslspark.methods.auto.members import Linear
-from sslspark.solvers.losses import softmax
+from sslspark.arrays import Matrix, normalised, row_sums, squared_norms
+from sslspark.methods.generative.gaussians import GaussianFamily, Gaussians, centred
+from sslspark.methods.generative.multinomials import MultinomialFamily
+from sslspark.methods.learners.classifiers import Linear
 
 # The share of the mean variance that is added in every direction.
 SHRINKAGE = 0.1
@@ -15,14 +13,14 @@ SHRINKAGE = 0.1
 BACKGROUND = 0.3
 
 
-class Mixture(ABC):
+class LinearMixture:
     """One component for each class, over the fixed rows X."""
 
     # The logits count dependent features as independent evidence, and are this many times too large.
-    overconfidence: float
+    overconfidence = 1.0
 
-    def __init__(self, X: Matrix, on_points: bool) -> None:
-        self.X, self.on_points = X, on_points
+    def __init__(self, X: Matrix) -> None:
+        self.X = X
 
     def fit(self, guesses: np.ndarray, rows: np.ndarray, y: np.ndarray, emphasis: float, steps: int) -> Linear:
         """From each row's guessed probabilities; the `rows` have labels y, and count `emphasis` times."""
@@ -30,55 +28,50 @@ class Mixture(ABC):
             guesses = guesses.copy()
             guesses[rows] = 0
             guesses[rows, y] = emphasis
-            weights, bias = (part.astype(np.float32) for part in self._maximise(guesses, rows, emphasis))
+            weights = self._maximise(guesses, rows, emphasis).astype(np.float32)
+            weights[-1] += np.log(guesses.sum(axis=0) + 1e-6)
             if step + 1 < steps:
-                guesses = softmax(self.X @ weights + bias)
-        return Linear(self.on_points, weights / self.overconfidence, bias / self.overconfidence)
+                guesses = Linear(weights).probabilities(self.X)
+        return Linear(weights / self.overconfidence)
 
-    @abstractmethod
-    def _maximise(self, guesses: np.ndarray, rows: np.ndarray, emphasis: float) -> tuple[np.ndarray, np.ndarray]: ...
+    def _maximise(self, guesses: np.ndarray, rows: np.ndarray, emphasis: float) -> np.ndarray:
+        """The log densities, less what the classes have in common, as weights with the intercept last."""
+        raise NotImplementedError
 
 
-class Gaussians(Mixture):
-    """Gaussians that share one covariance."""
-
+class TiedGaussians(LinearMixture):
     overconfidence = 5.0
 
-    def __init__(self, X: np.ndarray, on_points: bool) -> None:
-        super().__init__(X, on_points)
+    def __init__(self, X: np.ndarray) -> None:
+        super().__init__(X)
         precise = X.astype(np.float64)
-        self._scatter = precise.T @ precise
+        self._products = precise.T @ precise
 
     def whitener(self, guesses: np.ndarray) -> tuple[np.ndarray, float]:
         """The map under which the guessed classes are round, and the rows' total variance after it."""
-        covariance = self._moments(guesses, self._scatter)[2]
-        metric = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        metric = self._estimate(guesses, self._products).whiteners[0]
         mean = self.X.mean(axis=0) @ metric
-        variance = np.vdot(metric, self._scatter @ metric) / len(self.X) - mean @ mean
-        return metric.astype(np.float32), float(variance)
+        return metric.astype(np.float32), float(np.vdot(metric, self._products @ metric) / len(self.X) - mean @ mean)
 
-    def _maximise(self, guesses: np.ndarray, rows: np.ndarray, emphasis: float) -> tuple[np.ndarray, np.ndarray]:
+    def _maximise(self, guesses: np.ndarray, rows: np.ndarray, emphasis: float) -> np.ndarray:
         labelled = self.X[rows].astype(np.float64)
-        sizes, means, covariance = self._moments(guesses, self._scatter + (emphasis - 1) * (labelled.T @ labelled))
-        weights = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means)
-        return weights, np.log(sizes) - (means * weights).sum(axis=0) / 2
+        fitted = self._estimate(guesses, self._products + (emphasis - 1) * (labelled.T @ labelled))
+        means = fitted.means @ fitted.whiteners[0]
+        return np.vstack([fitted.whiteners[0] @ means.T, squared_norms(means) / -2])
 
-    def _moments(self, guesses: np.ndarray, scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sizes = guesses.sum(axis=0, dtype=np.float64) + 1e-6
-        means = (self.X.T @ guesses) / sizes
-        covariance = (scatter - (means * sizes) @ means.T) / sizes.sum()
+    def _estimate(self, guesses: np.ndarray, products: np.ndarray) -> Gaussians:
+        statistics = guesses.sum(axis=0, dtype=np.float64) + 1e-6, (guesses.T @ self.X).astype(float), products[None]
+        sizes, _, (scatter,) = centred(statistics, "tied")
         # The second term outweighs rounding where the classes have next to no variance.
-        ridge = (SHRINKAGE * abs(np.trace(covariance)) / len(scatter)) + 1e-4 * np.trace(scatter) / sizes.sum()
-        return sizes, means, covariance + (ridge or 1) * np.eye(len(scatter))
+        ridge = SHRINKAGE * abs(np.trace(scatter)) / len(scatter) + 1e-4 * np.trace(products) or sizes.sum()
+        return GaussianFamily("tied", ridge / len(sizes) * np.eye(len(scatter)), 0).estimate(statistics)
 
 
-class Multinomials(Mixture):
-    """Naive Bayes, for non-negative sparse features."""
-
-    overconfidence = 1.0
-
-    def _maximise(self, guesses: np.ndarray, rows: np.ndarray, emphasis: float) -> tuple[np.ndarray, np.ndarray]:
+class NaiveBayes(LinearMixture):
+    def _maximise(self, guesses: np.ndarray, rows: np.ndarray, emphasis: float) -> np.ndarray:
         counts = self.X.T @ guesses + np.float32(1e-12)
-        overall = counts.sum(axis=1, keepdims=True)
-        lift = counts / counts.sum(axis=0) / (overall / overall.sum())
-        return np.log((1 - BACKGROUND) * lift + BACKGROUND), np.log(guesses.sum(axis=0) + 1e-6)
+        frequencies = normalised(row_sums(counts)[None])[0]
+        # Every class is scaled to the same size, so that the corpus's frequencies have the same share in each.
+        shares = counts * ((1 - BACKGROUND) / counts.sum(axis=0))
+        log_rates = MultinomialFamily(BACKGROUND * frequencies).estimate((shares,)).log_rates
+        return np.vstack([log_rates - np.log(frequencies)[:, None], np.zeros_like(log_rates[:1])])

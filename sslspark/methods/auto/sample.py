@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslspark.corpus import Corpus, Rows
-from sslspark.graph.space import NARROW
-from sslspark.methods.folds import Split
+from sslspark.features.projection import NARROW
+from sslspark.validation.folds import Split
 
 # Each fold costs one more propagation, so above this many rows times classes there are fewer.
 FOLDS, FEWER_FOLDS, LARGE = 5, 3, 1 << 22
@@ -35,7 +35,7 @@ class Sample:
         room = min(MOST_LABELLED_VALUES * len(y) // max(n_values.sum(), 1), MOST_LABELLED_SCORES // corpus.n_classes)
         rows = corpus.sample(min(size, MOST_SCORES // corpus.n_classes), np.clip(room, MOST_ANCHORS, MOST_LABELLED))
         n_folds = n_folds or (FOLDS if corpus.n_rows * corpus.n_classes <= LARGE else FEWER_FOLDS)
-        split = Split.of(corpus, rows, n_folds if corpus.label_counts.max() > 1 else 1, MOST_ANCHORS)
+        split = Split.of(corpus, rows, n_folds if corpus.supervision.counts.max() > 1 else 1, MOST_ANCHORS)
         folds = np.full(len(y), split.n_folds)
         folds[np.searchsorted(numbers, rows.numbers[rows.labelled])] = split.folds[rows.labelled]
         anchors = np.isin(np.arange(len(rows)), corpus.sampler(0, MOST_ANCHORS).picks(rows))

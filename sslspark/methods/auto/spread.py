@@ -13,7 +13,7 @@ from sslspark.engine import Blocks
 from sslspark.graph.aggregates import membership
 from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.keys import positions_in
-from sslspark.methods.propagation.readout import Readout
+from sslspark.methods.propagation.seeds import Readout
 from sslspark.scores import Scores
 
 

@@ -1,23 +1,23 @@
 """Label spreading on a graph that a few anchors stand in for."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from sslspark.corpus import Corpus
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_shares_param
+from sslspark.diagnostics import Diagnostics
 from sslspark.methods.base import Method
-from sslspark.methods.cluster.anchors import block_totals, normalised
-from sslspark.methods.cluster.model import AnchorVotes, ClusterModel, survey
+from sslspark.methods.cluster.anchors import block_totals, normalised_walk
+from sslspark.methods.cluster.model import AnchorVotes, survey, with_prior
 from sslspark.methods.cluster.settings import AnchorSettings
-from sslspark.methods.fit import Fit
-from sslspark.params import number, one_of, param
-from sslspark.shares import class_shares_param, stated_shares
+from sslspark.params import declared, number, one_of, param
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class AnchorGraph(AnchorSettings, Method):
     """Solves (I - alpha W) F = Y exactly, on the anchors' graph W = Z M^-1 Z'.
 
@@ -31,6 +31,7 @@ class AnchorGraph(AnchorSettings, Method):
     """
 
     helps = "similar rows share a label, and there are too many to search for their neighbours"
+    reports = "alpha n_anchors"
 
     alpha: float | str = param(
         "auto",
@@ -41,16 +42,15 @@ class AnchorGraph(AnchorSettings, Method):
     class_shares: Any = class_shares_param()
 
     def _learn(self, corpus: Corpus) -> Fit:
-        stated_shares(self.class_shares, corpus)  # refuses bad shares before the long work
-        with corpus.journal.stage("graph"):
-            space, points = self.place(corpus)
-            sample, anchors = survey(points), self.anchors(points)
+        with corpus.log.stage("graph"):
+            points = corpus.projected[1]
+            sample, anchors = survey(points), self._anchors(points)
             overlap, given = points.blocks.map(block_totals, anchors=anchors, n_classes=corpus.n_classes).sum()
         automatic = max(1 - 0.1 * math.sqrt(corpus.n_labelled / len(anchors)), 0.5)
-        alpha = corpus.journal.facts["alpha"] = automatic if self.alpha == "auto" else float(self.alpha)
-        walk, scale = normalised(overlap)
+        alpha = automatic if self.alpha == "auto" else float(self.alpha)
+        walk, scale = normalised_walk(overlap)
         # No entry off the diagonal is positive, so votes are never negative, and are zero where no label reaches.
         factor = scipy.linalg.cho_factor(np.eye(len(walk)) - alpha * walk, overwrite_a=True)
         votes = scale[:, None] * scipy.linalg.cho_solve(factor, scale[:, None] * given.toarray())
-        model = ClusterModel.of(corpus, space, AnchorVotes(anchors, votes), sample, self.class_shares)
-        return Fit(corpus.blocks.map(model.row_scores), model)
+        model = with_prior(corpus, AnchorVotes(anchors, votes), sample, self.class_shares)
+        return Fit(None, model, Diagnostics(alpha=alpha, n_anchors=len(anchors)))

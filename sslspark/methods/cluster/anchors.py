@@ -33,9 +33,7 @@ class Anchors:
         if isinstance(count, str):
             count = int(np.clip(points.n_rows // ROWS_PER_ANCHOR, FEWEST_ANCHORS, USUAL_ANCHORS))
         size = SAMPLE_ROWS_PER_ANCHOR * count
-        anchors = cls(kmeans(points.sample(size, size).X, count, points.seed, LLOYD_ROUNDS), n_nearest)
-        points.journal.facts["n_anchors"] = len(anchors)
-        return anchors
+        return cls(kmeans(points.sample(size, size).X, count, points.seed, LLOYD_ROUNDS), n_nearest)
 
     def __len__(self) -> int:
         return int(self.points.shape[0])
@@ -56,7 +54,7 @@ def block_totals(rows: Rows, anchors: Anchors, n_classes: int) -> tuple[Matrix, 
     return weights.T @ weights, weights.T @ given
 
 
-def normalised(overlap: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def normalised_walk(overlap: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """M^-1/2 Z'Z M^-1/2, which has the non-zero eigenvalues of W, and the diagonal of M^-1/2."""
     walk = overlap.toarray()
     scale = np.sqrt(reciprocal(row_sums(walk)))

@@ -80,10 +80,8 @@ def _swapped(graph: Matrix, costs: np.ndarray, colours: np.ndarray) -> np.ndarra
     for code in np.unique(np.minimum(held, wanted) * k + np.maximum(held, wanted)):
         first, second = divmod(code, k)
         chosen = np.flatnonzero((colours == first) | (colours == second))
-        chains, others = (
-            connected_components(graph[chosen][:, chosen], directed=False)[1],
-            first + second - colours[chosen],
-        )
+        chains = connected_components(graph[chosen][:, chosen], directed=False)[1]
+        others = first + second - colours[chosen]
         saving = np.bincount(chains, costs[chosen, others] - costs[chosen, colours[chosen]]) < 0
         colours[chosen] = np.where(saving[chains], others, colours[chosen])
     return colours

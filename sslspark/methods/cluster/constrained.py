@@ -1,62 +1,62 @@
 """k-means under must-link and cannot-link pairs, with the labels as seeds and as constraints."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array
 
-from sslspark.arrays import Matrix, as_matrix, spans, squared_norms, to_dense
-from sslspark.corpus import UNLABELED, Corpus, Rows
-from sslspark.engine import LocalEngine
+from sslspark.arrays import Matrix, chunks, squared_norms, to_dense
+from sslspark.corpus import Corpus, Rows
+from sslspark.decision.model import Evidence, Fit, Model
+from sslspark.decision.novelty import novelty_beyond, squared_radius_of
+from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
+from sslspark.features.projection import WILD, Projection
 from sslspark.graph.search import squared_distances
-from sslspark.graph.space import WILD, Space
-from sslspark.methods.base import FEATURES, Method, encode_labels
+from sslspark.methods.base import Method
 from sslspark.methods.cluster.constraints import Constraints, pairs_param
 from sslspark.methods.cluster.lloyd import Lloyd
-from sslspark.methods.cluster.settings import SpaceSettings
-from sslspark.methods.fading import fading_scores, reach_of
-from sslspark.methods.fit import Fit
-from sslspark.params import check_parameters, integer, number, one_of, param
-from sslspark.scores import Scores
+from sslspark.methods.declarations import ProjectionSettings
+from sslspark.methods.fit import FEATURES
+from sslspark.params import check_parameters, declared, integer, number, one_of, param
+from sslspark.scores import UNLABELED
 from sslspark.solvers.losses import softmax
+from sslspark.supervision.arrays import encode_labels
+from sslspark.supervision.targets import Supervision
 
-VALUES_AT_ONCE = 1 << 20
 SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
-class NearestCentre:
+class NearestCentre(Model):
     """The first centres are the classes'. A row nearest to any other has no label."""
 
-    space: Space
+    projection: Projection
     centres: Matrix
     n_classes: int
     variance: float  # of a cluster's rows along the line to another centre
-    reach: float
+    squared_radius: float
 
-    def scores(self, X: Matrix, clusters: np.ndarray | None = None) -> Scores:
-        """With `clusters`, each row's own one wins even if it is not the nearest."""
-        parts = [Scores.of(np.zeros((0, self.n_classes), np.float32))]
-        for span in spans(X.shape[0], VALUES_AT_ONCE // max(self.centres.shape[0], 32)):
-            points, placed = self.space.transform(X[span])
-            closeness = 2 * to_dense(points.astype(np.float64) @ self.centres.T) - squared_norms(self.centres)
-            values = softmax(closeness / (2 * self.variance))
-            own = np.where(placed, values.argmax(axis=1), UNLABELED) if clusters is None else clusters[span]
-            values[~placed] = 0
-            moved = np.flatnonzero(((values.argmax(axis=1) != own) | ~placed) & (own != UNLABELED))
-            values[moved, own[moved]] += 1.01
-            parts.append(
-                fading_scores(values[:, : self.n_classes], points, (own >= 0) & (own < self.n_classes), self.reach)
-            )
-        return Scores.stack(parts)
+    def chunks(self, X: Matrix) -> list[slice]:
+        return chunks(X.shape[0], max(self.centres.shape[0], 32))
+
+    def evidence(self, X: Matrix, *clusters: Any, precision: type = np.float64) -> Evidence:
+        """With the rows' `clusters`, each row's own one wins even if it is not the nearest."""
+        points, placed = self.projection.transform(X)
+        closeness = 2 * to_dense(points.astype(np.float64) @ self.centres.T) - squared_norms(self.centres)
+        values = softmax(closeness / (2 * self.variance))
+        own = clusters[0] if clusters else np.where(placed, values.argmax(axis=1), UNLABELED)
+        values[~placed] = 0
+        moved = np.flatnonzero(((values.argmax(axis=1) != own) | ~placed) & (own != UNLABELED))
+        values[moved, own[moved]] += 1.01
+        novelty = novelty_beyond(self.squared_radius, squared_norms(points), (own >= 0) & (own < self.n_classes))
+        return Evidence(values[:, : self.n_classes], novelty)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class ConstrainedKMeans(SpaceSettings, Method):
+@declared
+class ConstrainedKMeans(ProjectionSettings, Method):
     """Lowers the squared distances to the centres, over assignments in which every constraint holds.
 
     >>> X = [[0.0], [1.0], [2.0], [10.0], [11.0], [12.0]]
@@ -68,7 +68,8 @@ class ConstrainedKMeans(SpaceSettings, Method):
     """
 
     helps = "each class is one round cluster, and you know of rows that do or do not belong together"
-    distributed: ClassVar[bool] = False
+    reports = "labels inertia inertias converged n_iter"
+    distributed = False
 
     must_link: Any = pairs_param("that share a cluster")
     cannot_link: Any = pairs_param("that are in different clusters")
@@ -95,17 +96,22 @@ class ConstrainedKMeans(SpaceSettings, Method):
         if labelled or graph is not None or isinstance(self.n_clusters, str):
             return super().fit(X, y, graph, classes=classes)
         check_parameters(self)
-        self._forget()
-        X = as_matrix(validate_data(self, X, **FEATURES))
-        with LocalEngine(1) as engine:
-            corpus = self.seeded(Corpus.from_arrays(engine, X, np.full(X.shape[0], UNLABELED), np.zeros(0, int)))
-            scores, self.model_ = self._learn(corpus)
-            self.scores_ = Scores.stack(scores.collect())
-        self.classes_, self.sparse_input_ = np.arange(self.n_clusters), sp.issparse(X)
-        self.transduction_, self.confidence_ = self.scores_.winners()
-        self.__dict__.update({f"{fact}_": value for fact, value in corpus.journal.facts.items()})
-        corpus.journal.raise_warnings()
-        return self
+        unlabeled, count = np.full(check_array(X, **FEATURES).shape[0], UNLABELED), self.n_clusters
+
+        def with_clusters(corpus: Corpus) -> Corpus:
+            return replace(
+                corpus, supervision=Supervision(np.arange(count), corpus.aligned(unlabeled), np.zeros(count))
+            )
+
+        return self._fit(X, unlabeled, extend=with_clusters)
+
+    def _check(self, corpus: Corpus) -> None:
+        if corpus.n_labelled or corpus.n_classes == 0:  # a plain clustering may have a single cluster
+            super()._check(corpus)
+
+    @property
+    def _names_rows(self) -> bool:
+        return self.must_link is not None or self.cannot_link is not None
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Each row's cluster. The first clusters are the classes, in order."""
@@ -113,11 +119,12 @@ class ConstrainedKMeans(SpaceSettings, Method):
 
     def _learn(self, corpus: Corpus) -> Fit:
         k = corpus.n_classes if isinstance(self.n_clusters, str) else max(self.n_clusters, corpus.n_classes)
-        y = np.concatenate(corpus.labels.collect())
-        constraints = Constraints.of(y, corpus.classes, self.must_link, self.cannot_link)
-        with corpus.journal.stage("features"):
-            space, placed = self.place(corpus)
-            points = Rows.stack(placed.blocks.collect())
+        y = np.concatenate(corpus.supervision.labels.collect())
+        constraints = Constraints.of(
+            y, corpus.supervision.classes[: k * bool(corpus.n_labelled)], self.must_link, self.cannot_link
+        )
+        projection, placed = corpus.projected
+        points = Rows.stack(placed.blocks.collect())
         if len(points) < k:
             raise InputError(f"{k} clusters need as many rows with features, but n_samples={len(points)}")
         # A row without features has no point, but still passes its constraints on.
@@ -130,17 +137,17 @@ class ConstrainedKMeans(SpaceSettings, Method):
 
         clusters = np.full(corpus.n_rows, UNLABELED)
         clusters[points.numbers], clusters[constraints.rows] = best.clusters, best.colours[constraints.groups]
-        inertias = np.array(best.inertias) * space.unit**2
-        corpus.journal.facts.update(
+        inertias = np.array(best.inertias) * projection.unit**2
+        diagnostics = Diagnostics(
             labels=clusters, inertia=inertias[-1], inertias=inertias, n_iter=len(inertias), converged=best.converged
         )
         if not best.converged:
-            corpus.journal.warn("the inertia was still falling at max_iter; raise it, or tol", ConvergenceWarning)
+            corpus.log.warn("the inertia was still falling at max_iter; raise it, or tol", ConvergenceWarning)
         centres = best.centres.astype(np.float64)
         usual = np.flatnonzero(weights >= 1)[:: len(points) // SAMPLE_ROWS + 1]
         variance = _variance(points.X[usual], best.clusters[usual], centres)
-        model = NearestCentre(space, centres, corpus.n_classes or k, variance, reach_of(points.X))
-        return Fit(corpus.blocks.map(lambda rows: model.scores(rows.X, clusters[rows.numbers])), model)
+        model = NearestCentre(projection.in_double(), centres, corpus.n_classes, variance, squared_radius_of(points.X))
+        return Fit(corpus.blocks.map(lambda rows: model.scores(rows.X, clusters[rows.numbers])), model, diagnostics)
 
     def _weights(self, points: Rows) -> np.ndarray:
         # Many unlabeled rows would otherwise drag a class's centre to some cluster that is not the class.

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import UNLABELED
 from sslspark.errors import InputError
 from sslspark.params import Rule, one_of, param
+from sslspark.scores import UNLABELED
 
 LONGEST_NAMED = 12
 

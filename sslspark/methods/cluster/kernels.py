@@ -7,8 +7,9 @@ import scipy.linalg
 
 from sslspark.arrays import Matrix, to_dense, unit_length
 from sslspark.corpus import Corpus
+from sslspark.diagnostics import Diagnostics
 from sslspark.graph.search import squared_distances
-from sslspark.methods.cluster.anchors import Anchors, block_totals, normalised
+from sslspark.methods.cluster.anchors import Anchors, block_totals, normalised_walk
 from sslspark.solvers.kmeans import Clusterings
 
 # An eigenvector that weighs less than this in a kernel is left out.
@@ -16,16 +17,6 @@ NEGLIGIBLE = 1e-6
 # An eigenvector is forgotten when its weight falls to exp(-FORGETTING).
 FORGETTING = 4
 MOST_AUTOMATIC_STEPS = 300
-
-
-@dataclass(frozen=True)
-class Bagged:
-    """Its products are the share of k-means runs that put two rows in one cluster."""
-
-    runs: Clusterings
-
-    def features(self, points: Matrix) -> Matrix:
-        return self.runs.members(self.runs.assign(points)) * self.runs.n_runs**-0.5
 
 
 @dataclass(frozen=True)
@@ -40,32 +31,29 @@ class Spectral:
     embedding: np.ndarray  # (anchors, eigenvectors)
 
     @classmethod
-    def clustering(cls, points: Corpus, anchors: Anchors, n_clusters: int) -> "Spectral":
-        values, vectors = _spectrum(points, anchors)
-        # Each piece of the graph has an eigenvalue of 1. A tie is kept whole, since its basis is arbitrary.
-        return cls(anchors, vectors[:, values >= values[:n_clusters][-1] - NEGLIGIBLE].astype(np.float32))
-
-    @classmethod
-    def random_walk(cls, points: Corpus, anchors: Anchors, n_clusters: int, n_steps: int | str) -> "Spectral":
+    def fit(
+        cls, points: Corpus, anchors: Anchors, n_clusters: int, n_steps: int | str | None
+    ) -> tuple["Spectral", Diagnostics]:
+        """A random walk, or without `n_steps` spectral clustering."""
         values, vectors = _spectrum(points, anchors)
         if isinstance(n_steps, str):
             # The walk goes on until it forgets any structure that is finer than `n_clusters`.
             n_steps = round(FORGETTING / max(1 - values[:n_clusters][-1], FORGETTING / MOST_AUTOMATIC_STEPS))
-        points.journal.facts["n_steps"] = n_steps
-        weights = (values / values[0]) ** n_steps  # the first is 1, but for rounding
-        kept = weights > NEGLIGIBLE
-        return cls(anchors, (vectors[:, kept] * np.sqrt(weights[kept])).astype(np.float32))
+        # Each piece of the graph has an eigenvalue of 1. A tie is kept whole, since its basis is arbitrary.
+        leading = values >= values[:n_clusters][-1] - NEGLIGIBLE
+        weights = leading * 1.0 if n_steps is None else (values / values[0]) ** n_steps
+        embedding = vectors[:, weights > NEGLIGIBLE] * np.sqrt(weights[weights > NEGLIGIBLE])
+        return cls(anchors, embedding.astype(np.float32)), Diagnostics(n_anchors=len(anchors), n_steps=n_steps)
 
     def features(self, points: Matrix) -> np.ndarray:
-        features = self.anchors.weights(points) @ self.embedding
-        return unit_length(features)
+        return unit_length(self.anchors.weights(points) @ self.embedding)
 
 
 @dataclass(frozen=True)
 class ProductKernel:
     """base(x, x') (1 - weight + weight cluster(x, x')), between points."""
 
-    clusters: Bagged | Spectral
+    clusters: Clusterings | Spectral
     weight: float
     base: str | None
     gamma: float
@@ -83,7 +71,7 @@ class ProductKernel:
 def _spectrum(points: Corpus, anchors: Anchors) -> tuple[np.ndarray, np.ndarray]:
     """W's non-zero eigenvalues, largest first, and the matrix that Z maps to their eigenvectors."""
     overlap, _ = points.blocks.map(block_totals, anchors=anchors, n_classes=points.n_classes).sum()
-    walk, scale = normalised(overlap)
+    walk, scale = normalised_walk(overlap)
     values, vectors = scipy.linalg.eigh(walk, driver="evd", overwrite_a=True)
     kept = np.flatnonzero(values > NEGLIGIBLE)[::-1]
     return values[kept], scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering
 
-from sslspark.corpus import UNLABELED
 from sslspark.methods.cluster.constraints import adjacency
+from sslspark.scores import UNLABELED
 
 LINKAGES = ("single", "complete", "average", "ward")
 MIXED = -2

@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sslspark.arrays import Matrix, groups, spans
-from sslspark.corpus import Rows
+from sslspark.arrays import Matrix, chunks, groups, squared_norms
+from sslspark.decision.model import Evidence, Model
+from sslspark.decision.novelty import novelty_beyond
+from sslspark.features.projection import Projection
 from sslspark.graph.search import nearest
-from sslspark.graph.space import Space
-from sslspark.methods.fading import fading_scores
-from sslspark.methods.learned import Learned
-from sslspark.scores import Scores
+from sslspark.methods.learners.classifiers import Learned
 from sslspark.solvers.kmeans import Clusterings
-
-VALUES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Centres:
 
 
 @dataclass(frozen=True)
-class Members:
+class NearestClustered:
     """A row belongs with the nearest of the rows that were clustered."""
 
     points: Matrix
@@ -58,36 +55,31 @@ class Predicted:
 
 
 # In each, the number `count` stands for the rows that are in no cluster.
-Partition = Centres | Members | Predicted
+Partition = Centres | NearestClustered | Predicted
 
 
 @dataclass(frozen=True)
-class LabelledClusters:
-    space: Space
+class LabelledClusters(Model):
+    projection: Projection
     partition: Partition
     votes: np.ndarray  # (clusters + 1, classes): the probabilities of each cluster's rows
     learners: tuple[Learned, ...]
     learner_of: np.ndarray  # for each cluster, which learner stands in for its votes; -1 if none does
-    reach: float
+    squared_radius: float
 
-    def scores(self, X: Matrix) -> Scores:
-        nothing = Scores.of(self.votes[:0].astype(np.float32))
-        parts = spans(X.shape[0], VALUES_AT_ONCE // max(self.votes.shape[1], 64))
-        return Scores.stack([nothing, *(self._scores(X[span]) for span in parts)])
+    def chunks(self, X: Matrix) -> list[slice]:
+        return chunks(X.shape[0], max(self.votes.shape[1], 64))
 
-    def row_scores(self, rows: Rows) -> Scores:
-        return self.scores(rows.X)
-
-    def _scores(self, X: Matrix) -> Scores:
-        points, placed = self.space.transform(X)
+    def evidence(self, X: Matrix, *_: Any, precision: type = np.float64) -> Evidence:
+        points, placed = self.projection.transform(X)
         values = np.zeros((len(placed), self.votes.shape[1]), self.votes.dtype)
         for clusters in self.partition.assign(X, points).T:
             values += self.votes[clusters]
             asking = np.flatnonzero((self.learner_of >= 0)[clusters])
             for index, chosen in groups(self.learner_of[clusters[asking]]):
                 values[asking[chosen]] += probabilities(self.learners[index], X[asking[chosen]])
-        return fading_scores(values, points, placed, self.reach)
+        return Evidence(values, novelty_beyond(self.squared_radius, squared_norms(points), placed))
 
 
 def probabilities(learner: Learned, X: Matrix) -> np.ndarray:
-    return np.vstack([learner.judge(X[span], np.float64)[0] for span in learner.chunks(X)])
+    return np.vstack([learner.evidence(X[span]).values for span in learner.chunks(X)])

@@ -1,19 +1,18 @@
-"""The parameters of this family, and the space and the kernel that they describe."""
+"""The parameters of this family, and the anchors and the kernel that they describe."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from sslspark.arrays import Matrix, squared_norms
 from sslspark.corpus import Corpus
+from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
-from sslspark.graph.build import GraphSettings
-from sslspark.graph.space import Space
 from sslspark.methods.cluster.anchors import Anchors
-from sslspark.methods.cluster.kernels import Bagged, ProductKernel, Spectral
-from sslspark.methods.declarations import as_for_graphs
-from sslspark.params import integer, number, one_of, param
-from sslspark.solvers.kmeans import bagged_kmeans
+from sslspark.methods.cluster.kernels import ProductKernel, Spectral
+from sslspark.methods.declarations import ProjectionSettings
+from sslspark.params import declared, integer, number, one_of, param
+from sslspark.solvers.kmeans import Clusterings, bagged_kmeans
 
 # The driver holds dense matrices of anchors times anchors.
 MOST_ANCHORS = 8_000
@@ -22,40 +21,21 @@ MOST_AUTOMATIC_CLUSTERS = 200
 MOST_CENTRES = 100_000
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class SpaceSettings:
-    metric: str = as_for_graphs("metric")
-    n_components: int | str | None = as_for_graphs("n_components")
-
-    def place(self, corpus: Corpus) -> tuple[Space, Corpus]:
-        """The space for this corpus, and its rows as points in it."""
-        space, points = GraphSettings(metric=self.metric, n_components=self.n_components).place(corpus)
-        if space.centre is not None and space.basis is not None:
-            # A product in single precision rounds with the batch's shape, which a row's scores would follow.
-            space = replace(space, basis=space.basis.astype(np.float64))
-        return space, points
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class AnchorSettings(SpaceSettings):
+@declared
+class AnchorSettings(ProjectionSettings):
     n_anchors: int | str = param(
-        "auto", "anchors of the graph; auto is a fifth of the rows, from 100 to 2,000", integer(1), one_of("auto")
+        "auto",
+        "anchors of the graph; auto is a fifth of the rows, from 100 to 2,000",
+        integer(1, MOST_ANCHORS),
+        one_of("auto"),
     )
     n_neighbors: int = param(5, "anchors that each row is joined to", integer(1))
 
-    def place(self, corpus: Corpus) -> tuple[Space, Corpus]:
-        if not isinstance(self.n_anchors, str) and self.n_anchors > MOST_ANCHORS:
-            raise InputError(
-                f"n_anchors is at most {MOST_ANCHORS:,}, not {self.n_anchors:,}; "
-                "for a finer graph, method 'spreading' joins all the rows"
-            )
-        return super().place(corpus)
-
-    def anchors(self, points: Corpus) -> Anchors:
+    def _anchors(self, points: Corpus) -> Anchors:
         return Anchors.fit(points, self.n_anchors, self.n_neighbors)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class KernelSettings(AnchorSettings):
     kernel: str = param(
         "bagged",
@@ -87,23 +67,20 @@ class KernelSettings(AnchorSettings):
         "auto", "steps of the random walk; auto blurs what is finer than n_clusters", integer(1), one_of("auto")
     )
 
-    def learn_kernel(self, points: Corpus, space: Space, sample: Matrix) -> ProductKernel:
+    def _learn_kernel(self, points: Corpus, unit: float, sample: Matrix) -> tuple[ProductKernel, Diagnostics]:
         """From the corpus's points, and a sample of them for the bandwidth."""
-        gamma = self.gamma * space.unit**2 if self.gamma else 1 / (_total_variance(sample, points.seed) or 1)
-        return ProductKernel(self._clusters(points), self.cluster_weight, self.base_kernel, gamma)
-
-    def _clusters(self, points: Corpus) -> Bagged | Spectral:
-        count = self.n_clusters
-        if isinstance(count, str):
-            count = min(2 * points.n_classes, MOST_AUTOMATIC_CLUSTERS)
-        points.journal.facts["n_clusters"] = count
-        if self.kernel == "random-walk":
-            return Spectral.random_walk(points, self.anchors(points), count, self.n_steps)
-        if self.kernel == "spectral":
-            return Spectral.clustering(points, self.anchors(points), count)
-        if count * self.n_runs > MOST_CENTRES:
-            raise InputError(f"n_clusters times n_runs is at most {MOST_CENTRES:,}, not {count * self.n_runs:,}")
-        return Bagged(bagged_kmeans(points, count, self.n_runs))
+        gamma = self.gamma * unit**2 if self.gamma else 1 / (_total_variance(sample, points.seed) or 1)
+        usual = min(2 * points.n_classes, MOST_AUTOMATIC_CLUSTERS)
+        count = usual if isinstance(self.n_clusters, str) else self.n_clusters
+        clusters: Clusterings | Spectral
+        if self.kernel == "bagged":
+            if count * self.n_runs > MOST_CENTRES:
+                raise InputError(f"n_clusters times n_runs is at most {MOST_CENTRES:,}, not {count * self.n_runs:,}")
+            clusters, found = bagged_kmeans(points.dataset, count, self.n_runs), Diagnostics()
+        else:
+            steps = self.n_steps if self.kernel == "random-walk" else None
+            clusters, found = Spectral.fit(points, self._anchors(points), count, steps)
+        return ProductKernel(clusters, self.cluster_weight, self.base_kernel, gamma), replace(found, n_clusters=count)
 
 
 def _total_variance(X: Matrix, seed: int) -> float:

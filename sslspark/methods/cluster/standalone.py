@@ -4,27 +4,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from sslspark.arrays import Matrix
-from sslspark.corpus import UNLABELED, Corpus
+from sslspark.arrays import Matrix, as_matrix
+from sslspark.corpus import Corpus
 from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
-from sslspark.graph.space import Space
-from sslspark.methods.base import FEATURES
+from sslspark.features.projection import Projection
 from sslspark.methods.cluster.kernels import ProductKernel
 from sslspark.methods.cluster.model import SAMPLE_ROWS
 from sslspark.methods.cluster.settings import KernelSettings
-from sslspark.methods.refusals import require_pair
+from sslspark.methods.declarations import require_pair
+from sslspark.methods.fit import FEATURES
 from sslspark.params import check_parameters, parameters
+from sslspark.scores import UNLABELED
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterKernel:
     """Call it on two matrices of rows, seen or not, for the kernel between them."""
 
-    space: Space
+    projection: Projection
     kernel: ProductKernel
     n_features: int
 
@@ -37,7 +37,7 @@ class ClusterKernel:
         X = _checked(X)
         if X.shape[1] != self.n_features:
             raise InputError(f"this kernel was learned from {self.n_features} features, not {X.shape[1]}")
-        return self.space.transform(X)[0]
+        return self.projection.transform(X)[0]
 
 
 def cluster_kernel(X: Any, n_clusters: int, *, random_state: int = 0, **settings: Any) -> ClusterKernel:
@@ -57,13 +57,14 @@ def cluster_kernel(X: Any, n_clusters: int, *, random_state: int = 0, **settings
     check_parameters(recipe)
     X = _checked(X)
     with LocalEngine() as engine:
-        corpus = Corpus.from_arrays(engine, X, np.full(X.shape[0], UNLABELED), np.empty(0), random_state)
-        space, points = recipe.place(corpus)
+        corpus = Corpus.from_arrays(engine, X, np.full(X.shape[0], UNLABELED), np.empty(0), seed=random_state)
+        projection = Projection.fit(corpus.dataset, recipe.metric, recipe.n_components)
+        points = projection.place_all(corpus)
         sample = points.sample(SAMPLE_ROWS)
         require_pair(len(sample))
-        return ClusterKernel(space, recipe.learn_kernel(points, space, sample.X), X.shape[1])
+        kernel = recipe._learn_kernel(points, projection.unit, sample.X)[0]
+    return ClusterKernel(projection.in_double(), kernel, X.shape[1])
 
 
 def _checked(X: Any) -> Matrix:
-    X = check_array(X, input_name="X", **FEATURES)
-    return sp.csr_matrix(X) if sp.issparse(X) else X
+    return as_matrix(check_array(X, input_name="X", **FEATURES))

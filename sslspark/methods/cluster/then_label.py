@@ -1,6 +1,5 @@
 """Cluster all the rows, then label each cluster from the labels that fell in it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,26 @@ from sklearn.cluster import AffinityPropagation, MeanShift
 
 from sslspark.arrays import groups, reciprocal, row_sums, to_dense
 from sslspark.corpus import Corpus, Rows
+from sslspark.decision.model import Fit
+from sslspark.decision.novelty import squared_radius_of
+from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
-from sslspark.graph.space import Space
+from sslspark.features.projection import Projection, is_wide
 from sslspark.methods.base import Method
 from sslspark.methods.cluster.linkage import LINKAGES, linked_clusters
-from sslspark.methods.cluster.partitions import Centres, LabelledClusters, Members, Partition, Predicted, probabilities
-from sslspark.methods.cluster.settings import SpaceSettings
-from sslspark.methods.fading import reach_of
-from sslspark.methods.fit import Fit
-from sslspark.methods.learned import Learned
-from sslspark.methods.learners import Learner, is_wide, learner_param
-from sslspark.methods.refusals import require_labelled
-from sslspark.params import Rule, integer, one_of, param
+from sslspark.methods.cluster.partitions import (
+    Centres,
+    LabelledClusters,
+    NearestClustered,
+    Partition,
+    Predicted,
+    probabilities,
+)
+from sslspark.methods.cluster.settings import MOST_AUTOMATIC_CLUSTERS
+from sslspark.methods.declarations import ProjectionSettings, require_labelled
+from sslspark.methods.learners.classifiers import Learned
+from sslspark.methods.learners.wrapped import Learner, learner_param
+from sslspark.params import Rule, declared, integer, one_of, param
 from sslspark.solvers.kmeans import bagged_kmeans
 
 # For clusterers that compare all pairs.
@@ -29,7 +36,6 @@ MOST_ROWS = 20_000
 # A clusterer that can place other rows is fitted on no more than about this many.
 CLUSTERED_ROWS = 100_000
 MOST_CENTRES = 20_000
-MOST_AUTOMATIC_CLUSTERS = 200
 SAMPLE_ROWS, MOST_LABELS = 5_000, 50_000
 
 
@@ -38,12 +44,12 @@ def _is_clusterer(value: Any) -> bool:
 
 
 def _learner_param() -> Any:
-    declared = learner_param("what labels a cluster: the majority of its labels, or a learner fitted to them").metadata
-    return param("majority", declared["meaning"], one_of("majority"), *declared["rules"])
+    usual = learner_param("what labels a cluster: the majority of its labels, or a learner fitted to them").metadata
+    return param("majority", usual["meaning"], one_of("majority"), *usual["rules"])
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class ClusterThenLabel(SpaceSettings, Method):
+@declared
+class ClusterThenLabel(ProjectionSettings, Method):
     """Clusters the labelled and unlabeled rows together, and learns within each cluster from its labels.
 
     >>> import numpy as np
@@ -53,6 +59,7 @@ class ClusterThenLabel(SpaceSettings, Method):
     """
 
     helps = "the rows fall into clusters, and each cluster is mostly of one class"
+    reports = "n_clusters n_unlabeled_clusters"
 
     clusterer: Any = param(
         "kmeans",
@@ -71,24 +78,22 @@ class ClusterThenLabel(SpaceSettings, Method):
     estimator: Any = _learner_param()
     unlabeled_clusters: str = param(
         "learner",
-        "a cluster without labels gets the mean opinion of a learner fitted to all the labels, or no label",
+        "a cluster without labels gets the mean probabilities of a learner fitted to all the labels, or no label",
         one_of("learner", "none"),
     )
 
     def _learn(self, corpus: Corpus) -> Fit:
-        self._check(corpus)
-        with corpus.journal.stage("features"):
-            space, points = self.place(corpus)
-        partition = self._cluster(corpus, space, points)
+        projection, points = corpus.projected[0].in_double(), corpus.projected[1]
+        partition = self._cluster(corpus, projection, points)
         sample = corpus.sample(SAMPLE_ROWS, MOST_LABELS)
-        located, placed = space.transform(sample.X)
+        located, placed = projection.transform(sample.X)
         sample, located = sample[placed], located[placed]
         require_labelled(sample.labelled.sum())
-        votes, learners, learner_of = self._label(sample, partition.assign(sample.X, located), partition.count, corpus)
-        model = LabelledClusters(space, partition, votes, learners, learner_of, reach_of(located))
-        return Fit(corpus.blocks.map(model.row_scores), model)
+        parts, diagnostics = self._label(sample, partition.assign(sample.X, located), partition.count, corpus)
+        return Fit(None, LabelledClusters(projection, partition, *parts, squared_radius_of(located)), diagnostics)
 
     def _check(self, corpus: Corpus) -> None:
+        super()._check(corpus)
         if self.clusterer in LINKAGES and self.n_components is None and is_wide(corpus.sample(1, 1).X):
             raise InputError("a linkage needs dense points; for so many sparse columns, set n_components")
         if not isinstance(self.clusterer, str) and self.n_clusters != "auto":
@@ -103,15 +108,15 @@ class ClusterThenLabel(SpaceSettings, Method):
         """Whether the clusterer is one that scales, and places rows itself."""
         return hasattr(self.clusterer, "predict") and not isinstance(self.clusterer, AffinityPropagation | MeanShift)
 
-    def _cluster(self, corpus: Corpus, space: Space, points: Corpus) -> Partition:
+    def _cluster(self, corpus: Corpus, projection: Projection, points: Corpus) -> Partition:
         if self.clusterer == "kmeans":
             usual = max(min(corpus.n_labelled, MOST_AUTOMATIC_CLUSTERS), 2 * corpus.n_classes)
             count = usual if isinstance(self.n_clusters, str) else self.n_clusters
             if count * self.n_runs > MOST_CENTRES and count != usual:
                 raise InputError(f"n_clusters times n_runs is at most {MOST_CENTRES:,}, not {count * self.n_runs:,}")
-            return Centres(bagged_kmeans(points, count, min(self.n_runs, max(MOST_CENTRES // count, 1))))
+            return Centres(bagged_kmeans(points.dataset, count, min(self.n_runs, max(MOST_CENTRES // count, 1))))
         rows = corpus.sample(CLUSTERED_ROWS, CLUSTERED_ROWS)
-        located, placed = space.transform(rows.X)
+        located, placed = projection.transform(rows.X)
         X, located = rows.X[placed], located[placed]
         if isinstance(self.clusterer, str):
             wanted = None if isinstance(self.n_clusters, str) else self.n_clusters
@@ -124,16 +129,16 @@ class ClusterThenLabel(SpaceSettings, Method):
         count = int(clusters.max(initial=0)) + 1
         if self._predicts():
             return Predicted(clusterer, count)
-        return Members(located, np.where(clusters < 0, count, clusters), count)
+        return NearestClustered(located, np.where(clusters < 0, count, clusters), count)
 
     def _label(
         self, sample: Rows, assigned: np.ndarray, count: int, corpus: Corpus
-    ) -> tuple[np.ndarray, tuple[Learned, ...], np.ndarray]:
+    ) -> tuple[tuple[np.ndarray, tuple[Learned, ...], np.ndarray], Diagnostics]:
         """Each cluster's votes; the learners, the first fitted to all the labels; and which one each cluster asks."""
         voting, n_classes = self.estimator == "majority", corpus.n_classes
         learner = Learner.prepare("auto" if voting else self.estimator, sample, n_classes, corpus.seed)
         given, homes = sample[sample.labelled], assigned[sample.labelled]
-        inputs = learner.lens.inputs(given.X)[0]
+        inputs = learner.inputs(given.X)[0]
 
         def fit(chosen: np.ndarray) -> Learned:
             return learner.model(learner.fit(inputs[chosen], given.y[chosen], np.ones(len(chosen))))
@@ -141,14 +146,12 @@ class ClusterThenLabel(SpaceSettings, Method):
         learners = [fit(np.arange(len(given)))]
         starts = np.arange(0, assigned.size + 1, assigned.shape[1])
         members = sp.csr_matrix((np.ones(assigned.size), assigned.ravel(), starts), (len(sample), count + 1))
-        opinions, sizes = (
-            members.T @ probabilities(learners[0], sample.X),
-            np.bincount(members.indices, None, count + 1),
-        )
+        learned = members.T @ probabilities(learners[0], sample.X)
+        sizes = np.bincount(members.indices, None, count + 1)
         counts = np.zeros((count + 1, n_classes))
         np.add.at(counts, (homes, given.y[:, None]), 1)
-        # Worth less than one label, the learner's opinion only breaks ties and fills in.
-        votes = counts + opinions * reciprocal(2.0 * sizes)[:, None] + 1 / (2 * n_classes)
+        # Worth less than one label, the learner's probabilities only break ties and fill in.
+        votes = counts + learned * reciprocal(2.0 * sizes)[:, None] + 1 / (2 * n_classes)
         votes /= row_sums(votes)[:, None]
 
         # Rows in no cluster, or in one that the sample missed, have only the learner to go by.
@@ -166,13 +169,11 @@ class ClusterThenLabel(SpaceSettings, Method):
                     learner_of[cluster] = len(learners)
                     learners.append(own)
         if refusals:
-            corpus.journal.warn(f"the learner refused {len(refusals)} cluster(s), which vote instead: {refusals[0]}")
+            corpus.log.warn(f"the learner refused {len(refusals)} cluster(s), which vote instead: {refusals[0]}")
         votes[learner_of >= 0] = 0
         unlabeled = ~counts.any(axis=1) | (np.arange(count + 1) == count)
         if self.unlabeled_clusters == "none":
             votes[unlabeled], learner_of[unlabeled] = 0, -1
         n_runs = assigned.shape[1]
-        corpus.journal.facts.update(
-            n_clusters=count // n_runs, n_unlabeled_clusters=round(unlabeled[:-1].sum() / n_runs)
-        )
-        return votes.astype(np.float32), tuple(learners), learner_of
+        found = Diagnostics(n_clusters=count // n_runs, n_unlabeled_clusters=round(unlabeled[:-1].sum() / n_runs))
+        return (votes.astype(np.float32), tuple(learners), learner_of), found

@@ -1,21 +1,23 @@
 """What the generative methods share: the rows' weights, and EM on a sample and then over the corpus."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sslspark.corpus import Corpus, Rows
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_shares_param, stated_prior
+from sslspark.diagnostics import Diagnostics
 from sslspark.methods.base import Method
-from sslspark.methods.fit import Fit
-from sslspark.methods.generative.em import Expectations, Family, Weighing, Weights, climb
+from sslspark.methods.declarations import require_labelled
+from sslspark.methods.generative.em import Expectations, Family, Weighing, Weights, run_em
 from sslspark.methods.generative.mixture import MixtureModel, MixtureProblem
-from sslspark.methods.generative.readers import Reader, trusted
-from sslspark.methods.refusals import require_labelled
-from sslspark.params import integer, number, one_of, param
-from sslspark.shares import class_shares_param, stated_shares
+from sslspark.methods.generative.multinomials import MultinomialFamily
+from sslspark.methods.generative.readers import Reader, Terms, ordinary
+from sslspark.params import declared, integer, number, one_of, param
 
 # A few labelled rows say less about the rates of many terms than about a mean, so they get less of the weight.
 GAUSSIAN_WEIGHT, MULTINOMIAL_WEIGHT = 3.0, 10.0
@@ -25,9 +27,11 @@ def tol_param(default: float) -> Any:
     return param(default, "EM ends when a round raises the mean log-likelihood by less than this", number(0))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class GenerativeMethod(Method):
     """Maximises the labelled rows' log-likelihood + a weight times the unlabeled rows' + a log prior."""
+
+    reports = "converged n_iter objectives corpus_objectives"
 
     unlabeled_weight: float | None = param(
         None,
@@ -57,23 +61,24 @@ class GenerativeMethod(Method):
         maximise: Callable[..., Any],
         on_sample: Callable[[Any], Expectations],
         on_corpus: Callable[[Any], Expectations] | None,
-    ) -> Any:
+    ) -> tuple[Any, Diagnostics]:
         """The parameters after EM on the sample, and then on the corpus unless the sample was all of it."""
-        journal, total = corpus.journal, weighing.total
-        journal.progress("EM on a sample")
-        parameters, objectives, converged = climb(on_sample, maximise, start, total, self.tol, self.max_iter)
-        journal.facts.update(converged=converged, n_iter=len(objectives), objectives=objectives, corpus_objectives=[])
+        log, total = corpus.log, weighing.total
+        log.progress("EM on a sample")
+        parameters, objectives, converged = run_em(on_sample, maximise, start, total, self.tol, self.max_iter)
+        found = Diagnostics(converged=converged, n_iter=len(objectives), objectives=objectives, corpus_objectives=[])
         if not converged:
-            journal.warn("the likelihood was still rising at max_iter; raise it, or tol", ConvergenceWarning)
+            log.warn("the likelihood was still rising at max_iter; raise it, or tol", ConvergenceWarning)
         if on_corpus is not None:
-            journal.progress("EM over the corpus")
-            parameters, objectives, _ = climb(on_corpus, maximise, parameters, total, self.tol, self.max_passes)
-            journal.facts["corpus_objectives"] = objectives
-        return parameters
+            log.progress("EM over the corpus")
+            parameters, objectives, _ = run_em(on_corpus, maximise, parameters, total, self.tol, self.max_passes)
+            found = replace(found, corpus_objectives=objectives)
+        return parameters, found
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class MixtureMethod(GenerativeMethod):
+    reports = f"{GenerativeMethod.reports} shares"
     gaussian: ClassVar[bool]
 
     class_shares: Any = class_shares_param()
@@ -87,23 +92,23 @@ class MixtureMethod(GenerativeMethod):
         raise NotImplementedError
 
     def _learn(self, corpus: Corpus) -> Fit:
-        stated, weighing = stated_shares(self.class_shares, corpus), self._weighing(corpus, self.gaussian)
+        stated, weighing = stated_prior(self.class_shares, corpus), self._weighing(corpus, self.gaussian)
         weights = weighing.in_corpus
-        with corpus.journal.stage("features"):
+        with corpus.log.stage("features"):
             sample = corpus.sample(self.sample_size, self.sample_size)
             reader, surveyed = self._reader(corpus, sample)
-            rows = trusted(sample if weights.unlabeled else sample[sample.labelled], reader)
+            rows = ordinary(sample if weights.unlabeled else sample[sample.labelled], reader)
         require_labelled(rows.labelled.sum())
         sample_weights = weighing.in_sample(sample.y)
         family, responsibilities = self._start(corpus, rows, sample_weights, surveyed)
         # Left wholly free, one class tends to swallow its neighbours.
         pull = weighing.total / corpus.n_labelled if self.class_shares == "estimated" else 0.0
-        problem = MixtureProblem(family, pull * corpus.label_counts, stated)
+        problem = MixtureProblem(family, pull * corpus.supervision.counts, stated)
 
         def on_corpus(mixture: Any) -> Expectations:
             return corpus.blocks.map(problem.expect_block, reader=reader, mixture=mixture, weights=weights).sum()
 
-        mixture = self._converge(
+        mixture, found = self._converge(
             corpus,
             weighing,
             problem.maximise(*problem.statistics(rows.X, responsibilities * sample_weights.of(rows.y))),
@@ -111,6 +116,7 @@ class MixtureMethod(GenerativeMethod):
             lambda mixture: problem.expect(rows, mixture, sample_weights),
             on_corpus if weighing.is_missed_by(sample.y) else None,
         )
-        corpus.journal.facts["shares"] = np.exp(mixture.log_shares).sum(axis=1)
-        model = MixtureModel(reader, mixture)
-        return Fit(corpus.blocks.map(model.label), model)
+        found = replace(found, shares=np.exp(mixture.log_shares).sum(axis=1))
+        if isinstance(reader, Terms) and reader.shares:
+            found = replace(found, length=cast(MultinomialFamily, family).length)
+        return Fit(None, MixtureModel(reader, mixture), found)

@@ -10,12 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import UNLABELED
-from sslspark.methods.fading import faded
-from sslspark.scores import Scores
+from sslspark.scores import UNLABELED
 
-# Bounds the arrays over components and rows.
-VALUES_AT_ONCE = 1 << 20
 # A probability relative to the best one is at least exp of this, which keeps the arithmetic off denormal numbers.
 LEAST_LOG_RATIO = -60.0
 
@@ -80,20 +76,20 @@ class Weighing(NamedTuple):
         return bool(np.count_nonzero(y != UNLABELED) < self.n_labelled)
 
 
-class Climb(NamedTuple):
+class EMRun(NamedTuple):
     parameters: Any
     objectives: list[float]  # before each maximisation
     converged: bool
 
 
-def climb(
+def run_em(
     expect: Callable[[Any], Expectations],
     maximise: Callable[..., Any],
     parameters: Any,
     total_weight: float,
     tol: float,
     max_iter: int,
-) -> Climb:
+) -> EMRun:
     """Raise (log-likelihood + the parameters' `log_prior`) / total_weight, until a round gains less than `tol`."""
     objectives: list[float] = []
     for _ in range(max_iter):
@@ -101,8 +97,8 @@ def climb(
         objectives.append(float(log_likelihood + parameters.log_prior) / total_weight)
         parameters = maximise(*statistics)
         if len(objectives) > 1 and objectives[-1] - objectives[-2] < tol:
-            return Climb(parameters, objectives, True)
-    return Climb(parameters, objectives, False)
+            return EMRun(parameters, objectives, True)
+    return EMRun(parameters, objectives, False)
 
 
 def likelihoods(logs: np.ndarray, y: np.ndarray | None, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -119,8 +115,3 @@ def likelihoods(logs: np.ndarray, y: np.ndarray | None, n_classes: int) -> tuple
     values = np.exp(np.maximum(logs, LEAST_LOG_RATIO, out=logs), out=logs)
     values[:, labelled] *= allowed
     return values, peaks
-
-
-def as_scores(probabilities: np.ndarray, trust: np.ndarray) -> Scores:
-    """Scores from (classes, rows): nearer to no opinion the less a row is trusted, and none without any trust."""
-    return Scores.of(np.ascontiguousarray(faded(probabilities.T, trust), np.float32))

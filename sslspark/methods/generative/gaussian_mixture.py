@@ -1,6 +1,6 @@
 """A mixture of Gaussians, with one or more for each class."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from sslspark.methods.generative.em import Weights
 from sslspark.methods.generative.gaussians import GaussianFamily, centred, moments
 from sslspark.methods.generative.mixture import Mixture, memberships
 from sslspark.methods.generative.readers import Points
-from sslspark.params import Rule, integer, number, one_of, param
+from sslspark.params import Rule, declared, integer, number, one_of, param
 from sslspark.solvers.kmeans import Clusterings
 
 WARM_ROUNDS = 6
@@ -24,7 +24,7 @@ ROUNDNESS = 0.1
 AFFORDABLE_VALUES, MOST_VALUES = 1 << 20, 1 << 24
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class GaussianSettings(GenerativeMethod):
     """The parameters and the start of any model with Gaussian components."""
 
@@ -83,7 +83,7 @@ class GaussianSettings(GenerativeMethod):
         return self.covariance_type
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class GaussianMixtureEM(GaussianSettings, MixtureMethod):
     """Fits Gaussians to the labelled and unlabeled rows together, by expectation-maximisation.
 

@@ -1,10 +1,10 @@
 """Gaussian components, whose covariances have an inverse-Wishart prior."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from sslspark.arrays import reciprocal, spans, squared_norms
 
@@ -59,7 +59,7 @@ class GaussianFamily:
     count: float
 
     @classmethod
-    def toward(cls, kind: str, target: np.ndarray, shrinkage: float, size: float, variance: float) -> GaussianFamily:
+    def toward(cls, kind: str, target: np.ndarray, shrinkage: float, size: float, variance: float) -> Self:
         """A component of weight `size` has the share `shrinkage` of its covariance from `target`."""
         count = size * shrinkage / (1 - shrinkage)
         return cls(kind, count * target + FLOOR * size * variance * np.eye(len(target)), count + FLOOR * size)
@@ -74,9 +74,9 @@ class GaussianFamily:
             sharers = len(sizes) // len(scatters)
             counts = (sizes + self.count).reshape(-1, sharers).sum(axis=1)
             covariances = (scatters + sharers * self.scatter) / counts[:, None, None]
-            whiteners = np.linalg.inv(np.linalg.cholesky(covariances)).transpose(0, 2, 1)
+            whiteners = np.stack([dtrtri(factor.T)[0] for factor in np.linalg.cholesky(covariances)])
             scales = np.einsum("kdd->kd", whiteners)
-            misfit = sharers * np.vdot(self.scatter @ whiteners, whiteners)
+            misfit = sharers * np.vdot(self.scatter @ whiteners, whiteners) if self.count else 0
         else:
             variances = (scatters + np.diag(self.scatter)) / (sizes + self.count)[:, None]
             if self.kind == "spherical":

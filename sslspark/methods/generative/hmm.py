@@ -1,6 +1,6 @@
 """A hidden Markov model, learned by Baum-Welch from sequences with any of their steps labelled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sslspark.arrays import Matrix, as_matrix, row_sums
 from sslspark.corpus import Corpus
+from sslspark.decision.model import Fit
+from sslspark.decision.transduction import unpermute
+from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
-from sslspark.methods.base import FEATURES, decode_labels
-from sslspark.methods.fit import Fit
+from sslspark.methods.declarations import require_labelled
+from sslspark.methods.fit import FEATURES
 from sslspark.methods.generative.base import tol_param
 from sslspark.methods.generative.em import Expectations, Family, Weighing
 from sslspark.methods.generative.gaussian_mixture import GaussianSettings
@@ -20,13 +23,13 @@ from sslspark.methods.generative.markov import Markov, MarkovModel, MarkovProble
 from sslspark.methods.generative.mixture import memberships
 from sslspark.methods.generative.multinomials import MultinomialFamily
 from sslspark.methods.generative.readers import Points, Reader, Symbols, Terms
-from sslspark.methods.generative.sequences import Sequences, regroup, send_home
-from sslspark.methods.refusals import require_labelled
-from sslspark.params import one_of, param
+from sslspark.methods.generative.sequences import Sequences, regroup
+from sslspark.params import declared, one_of, param
 from sslspark.scores import Scores
+from sslspark.supervision.arrays import decode_labels
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class HiddenMarkovEM(GaussianSettings):
     """Each row is a step of a sequence, and its label is the hidden state.
 
@@ -39,6 +42,7 @@ class HiddenMarkovEM(GaussianSettings):
     """
 
     helps = "the rows are steps of sequences, and a step's class depends on the one before"
+    reports = f"{GaussianSettings.reports} initial transitions"
     takes_sequences = True
 
     tol: float = tol_param(1e-4)
@@ -58,8 +62,7 @@ class HiddenMarkovEM(GaussianSettings):
         """Label every step. In y, -1, None or NaN marks an unlabeled one."""
 
         def with_steps(corpus: Corpus) -> Corpus:
-            steps = np.split(steps_of(lengths, corpus.n_rows), corpus.starts[1:-1])
-            return replace(corpus, steps=corpus.engine.scatter(steps))
+            return replace(corpus, steps=corpus.aligned(steps_of(lengths, corpus.n_rows)))
 
         return self._fit(X, y, extend=None if lengths is None else with_steps, classes=classes)
 
@@ -77,18 +80,18 @@ class HiddenMarkovEM(GaussianSettings):
         if lengths is None:
             return self._scores(X)
         check_is_fitted(self, "model_")
-        if hasattr(self, "table_model_") and not self.table_model_.columns.features_col:
+        if self._table_model and not self._table_model.columns.features_col:
             raise InputError("this model was fitted on a table's columns, and takes its sequences from them too")
         X = as_matrix(validate_data(self, X, reset=False, **FEATURES))
-        return self.model_.scores(X, steps_of(lengths, X.shape[0]))  # type: ignore[union-attr, call-arg]
+        return self.model_.scores(X, steps_of(lengths, X.shape[0]))  # type: ignore[union-attr]
 
     def _learn(self, corpus: Corpus) -> Fit:
         if corpus.steps is None:
-            corpus.journal.warn(
-                "no sequences were given, so each row stands alone; pass lengths, or --sequence-col or --order-col"
+            corpus.log.warn(
+                "no sequences were given, so each row stands alone; pass lengths, or `sequence_col` or `order_col`"
             )
         sampler = corpus.sampler(self.sample_size, self.sample_size)
-        with corpus.journal.stage("features"):
+        with corpus.log.stage("features"):
             reader, frequencies = self._reader(corpus)
             weighing = self._weighing(corpus, gaussian=frequencies is None)
             sequences = regroup(corpus, reader)
@@ -100,7 +103,7 @@ class HiddenMarkovEM(GaussianSettings):
         def on_corpus(markov: Markov) -> Expectations:
             return sequences.map(problem.expect, markov=markov, weights=weights).sum()
 
-        markov = self._converge(
+        markov, found = self._converge(
             corpus,
             weighing,
             start,
@@ -110,9 +113,9 @@ class HiddenMarkovEM(GaussianSettings):
         )
         if corpus.steps is None:  # no transition was seen, so no state may depend on the one before
             markov = replace(markov, transitions=np.tile(markov.initial, (corpus.n_classes, 1)))
-        corpus.journal.facts.update(initial=markov.initial, transitions=markov.transitions)
+        found |= Diagnostics(initial=markov.initial, transitions=markov.transitions)
         model = MarkovModel(reader, markov, self.decoding)
-        return Fit(send_home(corpus, sequences.map(model.decode)), model)
+        return Fit(unpermute(corpus, sequences.map(model.decode)), model, found)
 
     def _reader(self, corpus: Corpus) -> tuple[Reader, np.ndarray | None]:
         """With the terms' frequencies, unless the emissions are Gaussian."""
@@ -130,7 +133,7 @@ class HiddenMarkovEM(GaussianSettings):
         """Emissions from the rows without their order, and transitions from the labelled pairs, if there are any."""
         n_states, weights = corpus.n_classes, weighing.in_sample(sample.rows.y)
         row_weight = weighing.in_corpus.unlabeled or 1.0
-        readable = sample[np.flatnonzero(sample.trust == 1)]
+        readable = sample[np.flatnonzero(sample.novelty == 0)]
         rows = readable.rows
         require_labelled(rows.labelled.sum())
         own = weights.of(rows.y)
@@ -148,7 +151,7 @@ class HiddenMarkovEM(GaussianSettings):
         first = MarkovProblem(first_family, n_states, 1.0)
         firsts, _, sizes, emissions = first.statistics(readable, responsibilities * own)
         problem = MarkovProblem(family, n_states, row_weight / n_states)
-        # One round under the heavier smoothing, so that the climb starts from parameters under its own prior.
+        # One round under the heavier smoothing, so that EM starts from parameters under its own prior.
         markov = first.maximise(firsts, first.labelled_pairs(sample), sizes, emissions)
         return problem, problem.maximise(*problem.expect(sample, markov, weights)[1:])
 

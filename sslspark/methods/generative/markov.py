@@ -1,20 +1,20 @@
 """A hidden Markov model whose states are the classes: Baum-Welch's two steps, and decoding."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import UNLABELED, Rows
+from sslspark.corpus import Rows
+from sslspark.decision.model import Evidence, Model
 from sslspark.engine.blocks import add
 from sslspark.methods.generative.chain import forward_backward, viterbi
-from sslspark.methods.generative.em import Densities, Expectations, Family, Weights, as_scores, likelihoods
+from sslspark.methods.generative.em import Densities, Expectations, Family, Weights, likelihoods
 from sslspark.methods.generative.readers import Reader
-from sslspark.methods.generative.sequences import Sequences, in_row_order, read_sequences
-from sslspark.scores import Scores
+from sslspark.methods.generative.sequences import Sequences, read_sequences
+from sslspark.scores import UNLABELED, Scores
 
 # Under Viterbi, another state's probability is at most this share of that of the state on the path.
 RUNNER_UP = 0.99
@@ -46,7 +46,7 @@ class MarkovProblem:
 
     def statistics(self, sequences: Sequences, weights: np.ndarray) -> Expectations:
         """The counts of first states, transitions and steps, and the emissions' statistics, without any transition."""
-        emissions = self.family.statistics(sequences.rows.X, weights * (sequences.trust == 1))
+        emissions = self.family.statistics(sequences.rows.X, weights * (sequences.novelty == 0))
         return weights @ sequences.first, np.zeros((self.n_states,) * 2), weights.sum(axis=1), emissions
 
     def maximise(self, firsts: np.ndarray, pairs: np.ndarray, sizes: np.ndarray, emissions: Expectations) -> Markov:
@@ -63,7 +63,7 @@ class MarkovProblem:
 
     def _expect(self, batch: Sequences, markov: Markov, weights: Weights) -> Expectations:
         y, labelled = batch.rows.y, np.flatnonzero(batch.rows.labelled)
-        logs = _logs(markov, batch, batch.trust == 1)
+        logs = _logs(markov, batch, batch.novelty == 0)
         evidence, peaks = likelihoods(logs, y, self.n_states)
         posterior = forward_backward(evidence, batch.first, markov.initial, markov.transitions)
         given_pairs, given_firsts = self.labelled_pairs(batch), y[labelled[batch.first[labelled]]]
@@ -81,27 +81,32 @@ class MarkovProblem:
 
 
 @dataclass(frozen=True)
-class MarkovModel:
+class MarkovModel(Model):
+    takes_steps = True
+
     reader: Reader
     markov: Markov
     decoding: str
 
-    def scores(self, X: Matrix, steps: np.ndarray | None = None) -> Scores:
-        """`steps` has the key of each row's sequence and its order there. Without them, each row stands alone."""
+    def scores(self, X: Matrix, *aligned: Any, **_: Any) -> Scores:
+        """With the key of each row's sequence and its order there. Without them, each row stands alone."""
+        steps = aligned[0] if aligned else None
         rows = Rows(np.arange(X.shape[0]), X, np.full(X.shape[0], UNLABELED))
         # A row that stands alone could be any step, not just a first one.
         model = replace(self, markov=replace(self.markov, initial=self.markov.shares)) if steps is None else self
-        return in_row_order([model.decode(read_sequences(rows, steps, self.reader))])
+        numbers, scores = model.decode(read_sequences(rows, steps, self.reader))
+        return scores[np.argsort(numbers)]
 
     def decode(self, sequences: Sequences) -> tuple[np.ndarray, Scores]:
         """The rows' numbers, and their scores in the light of their sequences' labels."""
         n_states = len(self.markov.initial)
-        parts = [as_scores(self._probabilities(batch), batch.trust) for batch in sequences.batches(n_states)]
-        return sequences.rows.numbers, Scores.stack(parts or [as_scores(np.zeros((n_states, 0)), sequences.trust)])
+        batches = sequences.batches(n_states)
+        parts = [self.decided(Evidence(self._probabilities(batch), batch.novelty)) for batch in batches]
+        return sequences.rows.numbers, Scores.stack(parts or [Scores.blank(0, n_states)])
 
     def _probabilities(self, batch: Sequences) -> np.ndarray:
         markov = self.markov
-        evidence = likelihoods(_logs(markov, batch, batch.trust), batch.rows.y, len(markov.initial))[0]
+        evidence = likelihoods(_logs(markov, batch, 1 - batch.novelty), batch.rows.y, len(markov.initial))[0]
         chain = evidence, batch.first, markov.initial, markov.transitions
         states = forward_backward(*chain).states
         if self.decoding == "viterbi":
@@ -110,8 +115,8 @@ class MarkovModel:
             states = np.minimum(states, RUNNER_UP * own)
             states[path] = own
             states /= states.sum(axis=0)
-        return states
+        return np.ascontiguousarray(states.T, np.float32)
 
 
-def _logs(markov: Markov, batch: Sequences, trust: np.ndarray) -> np.ndarray:
-    return markov.densities.logs(batch.rows.X) * trust.astype(np.float64)
+def _logs(markov: Markov, batch: Sequences, weights: np.ndarray) -> np.ndarray:
+    return markov.densities.logs(batch.rows.X) * weights.astype(np.float64)

@@ -1,25 +1,17 @@
 """A mixture with the same number of components in each class, whatever their family."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from sslspark.arrays import Matrix, spans
+from sslspark.arrays import Matrix, chunks
 from sslspark.corpus import Rows
+from sslspark.decision.model import Evidence, Model
 from sslspark.engine.blocks import add
-from sslspark.methods.generative.em import (
-    VALUES_AT_ONCE,
-    Densities,
-    Expectations,
-    Family,
-    Weights,
-    as_scores,
-    likelihoods,
-)
-from sslspark.methods.generative.readers import Reader, trusted
-from sslspark.scores import Scores
+from sslspark.methods.generative.em import Densities, Expectations, Family, Weights, likelihoods
+from sslspark.methods.generative.readers import Reader, ordinary
 
 # Of a class's weight, so that a component that loses every row keeps a finite logarithm.
 LEAST_SHARE = 1e-9
@@ -39,9 +31,8 @@ class Mixture:
         values /= totals
         return values, peaks + np.log(totals)
 
-    def spans(self, n_rows: int) -> list[slice]:
-        """At least one, so that no rows still give a result of the right shape."""
-        return list(spans(n_rows, max(4096, VALUES_AT_ONCE // self.log_shares.size))) or [slice(0)]
+    def chunks(self, n_rows: int) -> list[slice]:
+        return chunks(n_rows, min(self.log_shares.size, 256))
 
 
 @dataclass(frozen=True)
@@ -53,18 +44,16 @@ class MixtureProblem:
     fixed_shares: np.ndarray | None = None
 
     def expect(self, rows: Rows, mixture: Mixture, weights: Weights) -> Expectations:
-        total = None
-        for span in mixture.spans(len(rows)):
+        def within(span: slice) -> Expectations:
             part = rows if span == slice(0, len(rows)) else rows[span]
             responsibilities, log_likelihoods = mixture.responsibilities(part.X, part.y)
             own = weights.of(part.y)
-            found = (own @ log_likelihoods, *self.statistics(part.X, responsibilities * own))
-            total = found if total is None else add(total, found)
-        assert total is not None
-        return total
+            return own @ log_likelihoods, *self.statistics(part.X, responsibilities * own)
+
+        return reduce(add, map(within, mixture.chunks(len(rows))))
 
     def expect_block(self, rows: Rows, reader: Reader, mixture: Mixture, weights: Weights) -> Expectations:
-        return self.expect(trusted(rows if weights.unlabeled else rows[rows.labelled], reader), mixture, weights)
+        return self.expect(ordinary(rows if weights.unlabeled else rows[rows.labelled], reader), mixture, weights)
 
     def statistics(self, X: Matrix, weights: np.ndarray) -> Expectations:
         return weights.sum(axis=1), self.family.statistics(X, weights)
@@ -80,20 +69,17 @@ class MixtureProblem:
 
 
 @dataclass(frozen=True)
-class MixtureModel:
+class MixtureModel(Model):
     reader: Reader
     mixture: Mixture
 
-    def scores(self, X: Matrix) -> Scores:
-        parts = []
-        for span in self.mixture.spans(X.shape[0]):
-            points, trust = self.reader.read(X[span])
-            responsibilities = self.mixture.responsibilities(points)[0]
-            parts.append(as_scores(responsibilities.reshape(*self.mixture.log_shares.shape, -1).sum(axis=1), trust))
-        return Scores.stack(parts)
+    def chunks(self, X: Matrix) -> list[slice]:
+        return self.mixture.chunks(X.shape[0])
 
-    def label(self, rows: Rows) -> Scores:
-        return self.scores(rows.X)
+    def evidence(self, X: Matrix, *_: Any, precision: type = np.float64) -> Evidence:
+        points, novelty = self.reader.read(X)
+        values = self.mixture.responsibilities(points)[0].reshape(*self.mixture.log_shares.shape, len(novelty))
+        return Evidence(np.ascontiguousarray(values.sum(axis=1).T, np.float32), novelty)
 
 
 def memberships(y: np.ndarray, n_components: int) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Multinomial components, with a Dirichlet prior. A categorical one is the case of one count a row."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -28,7 +27,7 @@ class MultinomialFamily:
     length: float = 1.0  # multiplies every count, the pseudo-counts too
 
     @classmethod
-    def like_corpus(cls, frequencies: np.ndarray, X: Matrix, weights: np.ndarray) -> MultinomialFamily:
+    def like_corpus(cls, frequencies: np.ndarray, X: Matrix, weights: np.ndarray) -> Self:
         """For components that hold the rows X with these weights, from the terms' frequencies in the corpus.
 
         Equal pseudo-counts outweigh a small class's own, so that the largest explains every row best and takes all.

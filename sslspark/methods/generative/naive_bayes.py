@@ -1,6 +1,6 @@
 """A mixture of multinomials, one for each class."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from sslspark.methods.generative.em import Weights, likelihoods
 from sslspark.methods.generative.mixture import memberships
 from sslspark.methods.generative.multinomials import MultinomialFamily
 from sslspark.methods.generative.readers import Terms
-from sslspark.params import number, one_of, param
+from sslspark.params import declared, number, one_of, param
 
 WARM_ROUNDS = 4
 # The automatic length leaves rows this far, on average, from no opinion toward certainty.
@@ -21,7 +21,7 @@ LOG_LENGTHS = 0.0, 10.0
 BISECTIONS = 10
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class NaiveBayesEM(MixtureMethod):
     """Multinomial naive Bayes that also learns each class's terms from the unlabeled rows.
 
@@ -33,6 +33,7 @@ class NaiveBayesEM(MixtureMethod):
     """
 
     helps = "the rows are texts or other counts, and the classes are their topics"
+    reports = f"{MixtureMethod.reports} length"
     gaussian = False
 
     alpha: float | str = param(
@@ -68,7 +69,6 @@ class NaiveBayesEM(MixtureMethod):
             responsibilities = likelihoods(logs + np.log(sizes + sizes.mean())[:, None], rows.y, n_classes)[0]
             responsibilities /= responsibilities.sum(axis=0)
         length = family.length if length == "auto" else length
-        corpus.journal.facts["length"] = length
         return self._family(alpha, length, surveyed, rows, responsibilities * own), responsibilities
 
     def _family(

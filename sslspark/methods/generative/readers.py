@@ -1,26 +1,23 @@
 """From a row's features to what the components describe: a point, counts of terms, or symbols.
 
-`read` also gives each row's trust: 1 as a rule, 0 without any features, and between for a row far
-outside the corpus. Only wholly trusted rows are learned from.
+`read` also gives each row's novelty. Only rows without any are learned from.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, reciprocal, squared_norms, to_dense
+from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, squared_norms, to_dense
 from sslspark.corpus import Corpus, Rows
+from sslspark.decision.novelty import novelty_beyond
 from sslspark.errors import InputError
-from sslspark.graph.space import DENSE_SAMPLE_ROWS, FEWEST_COMPONENTS, NARROW, Space
-from sslspark.methods.fading import LEAST_TRUST
-from sslspark.methods.refusals import require_labelled
+from sslspark.features.projection import FEWEST_COMPONENTS, NARROW, Projection, is_wide
+from sslspark.methods.declarations import require_labelled
 
 # A row is unlike the corpus beyond this many times the squared norm, or the count, of its largest ordinary row.
-REACH = 9.0
+MARGIN = 9.0
 # A squared norm this many times the usual one is a sentinel or a slip, which would swamp every covariance.
 WILD = 1e4
 # A column's tail starts at this many times this quantile of its deviations: 5 standard ones, if it is Gaussian.
@@ -34,11 +31,11 @@ class Reader(Protocol):
     def read(self, X: Matrix) -> tuple[Matrix, np.ndarray]: ...
 
 
-def trusted(rows: Rows, reader: Reader) -> Rows:
+def ordinary(rows: Rows, reader: Reader) -> Rows:
     """The rows that are learned from, as the reader sees them."""
-    X, trust = reader.read(rows.X)
+    X, novelty = reader.read(rows.X)
     rows = Rows(rows.numbers, X, rows.y)
-    return rows if (trust == 1).all() else rows[trust == 1]
+    return rows[novelty == 0] if novelty.any() else rows
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Tails:
     scales: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray) -> Tails:
+    def fit(cls, points: np.ndarray) -> "Tails":
         medians = np.median(points, axis=0)
         bounds = TAIL_MARGIN * np.quantile(np.abs(points - medians), TAIL_QUANTILE, axis=0)
         bounds[bounds < 1e-6] = np.inf  # a column that is nearly always the same has nothing but its tail
@@ -67,45 +64,41 @@ class Tails:
 
 @dataclass(frozen=True)
 class Points:
-    space: Space
+    projection: Projection
     scales: np.ndarray
-    reach: float
+    squared_radius: float
     tails: Tails | None
 
     @classmethod
-    def fit(cls, sample: Rows, n_components: int | str | None, seed: int) -> Points:
+    def fit(cls, sample: Rows, n_components: int | str | None, seed: int) -> Self:
         X, width = sample.X, sample.X.shape[1]
-        wide = sp.issparse(X) and width > NARROW
         kept = 0 if isinstance(n_components, str) else min(n_components or width, width)
-        if kept > MOST_DIMENSIONS or (wide and n_components is None):
+        if kept > MOST_DIMENSIONS or (is_wide(X) and n_components is None):
             raise InputError(
                 f"{kept:,} dimensions are too many for a covariance; n_components='auto' scales to any number"
             )
-        few = X if wide else to_dense(X[:: len(sample) // DENSE_SAMPLE_ROWS + 1])
-        space = Space.from_sample(few, "auto", n_components, seed)
-        placed = space.place(sample)
+        projection = Projection.from_rows(X, "auto", n_components, seed)
+        placed = projection.place(sample)
         require_labelled(placed.labelled.sum())
         points = placed.X.astype(np.float64)
         norms = squared_norms(points)
         usual = max(np.quantile(norms, 0.95, method="lower"), np.quantile(norms[placed.labelled], 0.5, method="lower"))
         points = points[norms <= WILD * usual] if usual else points
         # Only a narrow table's columns have units of their own; elsewhere a small spread means noise.
-        table = space.basis is None and width <= FEWEST_COMPONENTS
+        table = projection.basis is None and width <= FEWEST_COMPONENTS
         scales = _inverse_spreads(points) if table else np.array([(points.var(axis=0).mean() or 1) ** -0.5], np.float32)
         points *= scales
         return cls(
-            space, scales, REACH * float(squared_norms(points).max()) or 1.0, Tails.fit(points) if table else None
+            projection, scales, MARGIN * float(squared_norms(points).max()) or 1.0, Tails.fit(points) if table else None
         )
 
     def read(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        points, placed = self.space.transform(X)
+        points, placed = self.projection.transform(X)
         points *= self.scales
-        far = np.flatnonzero(squared_norms(points) > self.reach)
-        nearness = self.reach / squared_norms(points[far].astype(np.float64))
-        points[far] *= np.sqrt(nearness)[:, None]
-        trust = np.ones(len(points), np.float32)
-        trust[far] = np.maximum(nearness, LEAST_TRUST)
-        return self.tails.drawn_in(points) if self.tails else points, trust * placed
+        sizes = squared_norms(points)
+        far = np.flatnonzero(sizes > self.squared_radius)
+        points[far] *= np.sqrt(self.squared_radius / squared_norms(points[far].astype(np.float64)))[:, None]
+        return self.tails.drawn_in(points) if self.tails else points, novelty_beyond(self.squared_radius, sizes, placed)
 
 
 @dataclass(frozen=True)
@@ -114,16 +107,16 @@ class Terms:
 
     shares: bool
     columns: np.ndarray | None = None
-    reach: float = np.inf
+    largest: float = np.inf  # a row of more counts is novel
 
     @classmethod
-    def fit(cls, corpus: Corpus, shares: bool, keep_unused: bool = False) -> tuple[Terms, np.ndarray]:
+    def fit(cls, corpus: Corpus, shares: bool, keep_unused: bool = False) -> "tuple[Terms, np.ndarray]":
         """The reader, and its terms' frequencies in the corpus. Past MOST_RATES it keeps the commonest."""
         totals, largest = corpus.blocks.map(cls(shares)._survey).sum()
         totals.eliminate_zeros()
         if totals.nnz == 0:
             raise InputError("every row is empty; give features that count something")
-        reader, most = cls(shares, None, REACH * max(largest)), MOST_RATES // corpus.n_classes
+        reader, most = cls(shares, None, MARGIN * max(largest)), MOST_RATES // corpus.n_classes
         if corpus.n_features > most or (totals.nnz < corpus.n_features and not keep_unused):
             columns = np.sort(totals.indices[np.lexsort([totals.indices, -totals.data])[:most]])
             reader, totals = replace(reader, columns=columns), totals[:, columns]
@@ -133,11 +126,10 @@ class Terms:
         X = _non_negative(X)
         X = X if self.columns is None else X[:, self.columns]
         sizes = _sizes(X)
-        trust = np.maximum(self.reach / np.maximum(sizes, self.reach), LEAST_TRUST) * (sizes > 0)
         if self.shares:
             values = X.data * np.repeat(reciprocal(sizes), np.diff(X.indptr))
             X = sp.csr_matrix((values.astype(np.float32), X.indices, X.indptr), X.shape)
-        return X if self.shares else X.astype(np.float64, copy=False), trust.astype(np.float32)
+        return X if self.shares else X.astype(np.float64, copy=False), novelty_beyond(self.largest, sizes, sizes > 0)
 
     def _survey(self, rows: Rows) -> tuple[Matrix, list[float]]:
         X = _non_negative(rows.X)
@@ -153,12 +145,14 @@ class Symbols:
     alphabets: tuple[np.ndarray, ...]
 
     @classmethod
-    def fit(cls, corpus: Corpus) -> tuple[Symbols, np.ndarray]:
+    def fit(cls, corpus: Corpus) -> "tuple[Symbols, np.ndarray]":
         """The reader, and its terms' frequencies in the corpus."""
         if corpus.n_features > NARROW:
             raise InputError(f"symbols come in at most {NARROW:,} columns; multinomial emissions scale to any number")
         most = MOST_RATES // corpus.n_classes
-        tallies = corpus.blocks.map(_tallies, most=most).reduce(lambda left, right: _merged(left, right, most))
+        tallies = corpus.blocks.map(_tallies, most=most).reduce(
+            lambda *two: _bounded([*map(add_frequencies, *two)], most)
+        )
         counts = np.concatenate([counts for _, counts in tallies])
         return cls(tuple(values for values, _ in tallies)), counts / counts.sum()
 
@@ -170,25 +164,14 @@ class Symbols:
             first += len(alphabet)
         sizes = np.count_nonzero(known, axis=1)
         counts = sp.csr_matrix((np.ones(sizes.sum()), terms[known], np.append(0, sizes.cumsum())), (len(sizes), first))
-        return counts, (sizes > 0).astype(np.float32)
+        return counts, (sizes == 0).astype(np.float32)
 
 
-Tallies = list[tuple[np.ndarray, np.ndarray]]  # each column's distinct values, and how often they occur
-
-
-def _tallies(rows: Rows, most: int) -> Tallies:
+def _tallies(rows: Rows, most: int) -> list[Frequencies]:
     return _bounded([np.unique(values, return_counts=True) for values in to_dense(rows.X).T], most)
 
 
-def _merged(left: Tallies, right: Tallies, most: int) -> Tallies:
-    merged = []
-    for ours, theirs in zip(left, right, strict=True):
-        values, places = np.unique(np.append(ours[0], theirs[0]), return_inverse=True)
-        merged.append((values, np.bincount(places, np.append(ours[1], theirs[1]))))
-    return _bounded(merged, most)
-
-
-def _bounded(tallies: Tallies, most: int) -> Tallies:
+def _bounded(tallies: list[Frequencies], most: int) -> list[Frequencies]:
     if sum(len(values) for values, _ in tallies) > most:
         raise InputError(f"the features hold over {most:,} distinct symbols; gaussian emissions scale to any values")
     return tallies

@@ -1,21 +1,17 @@
-"""Rows regrouped into whole sequences, and their scores sent back to the rows' own blocks."""
+"""Rows regrouped into whole sequences."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from sslspark.arrays import groups, lottery, scramble
+from sslspark.arrays import VALUES_AT_ONCE, groups, hash64, hash_uniform
 from sslspark.corpus import Corpus, Rows, Sampler
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.methods.generative.em import VALUES_AT_ONCE
 from sslspark.methods.generative.readers import Reader
-from sslspark.scores import Scores
 
 # One sequence is held whole, in several arrays with a value for each step and state.
 MOST_VALUES = 1 << 25
@@ -28,33 +24,33 @@ class Sequences:
     """Sequences laid end to end. The rows are as a reader sees them, and their numbers are in any order."""
 
     rows: Rows
-    trust: np.ndarray
+    novelty: np.ndarray
     first: np.ndarray  # whether a row starts a sequence
 
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> Sequences:
-        return Sequences(self.rows[chosen], self.trust[chosen], self.first[chosen])
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Sequences":
+        return Sequences(self.rows[chosen], self.novelty[chosen], self.first[chosen])
 
     @classmethod
-    def of(cls, rows: Rows, trust: np.ndarray, steps: np.ndarray | None) -> Sequences:
+    def of(cls, rows: Rows, novelty: np.ndarray, steps: np.ndarray | None) -> Self:
         """Rows with the same step go by their number. Without steps, each row is a sequence of its own."""
         if steps is None:
-            return cls(rows, trust, np.ones(len(rows), bool))
+            return cls(rows, novelty, np.ones(len(rows), bool))
         keys, orders = steps.T
         same = keys[1:] == keys[:-1]
         if not np.where(same, orders[1:] > orders[:-1], keys[1:] > keys[:-1]).all():
             order = np.lexsort([rows.numbers, orders, keys])
-            rows, trust, same = rows[order], trust[order], np.diff(keys[order]) == 0
-        return cls(rows, trust, np.append(True, ~same)[: len(rows)])
+            rows, novelty, same = rows[order], novelty[order], np.diff(keys[order]) == 0
+        return cls(rows, novelty, np.append(True, ~same)[: len(rows)])
 
     @classmethod
-    def stack(cls, parts: list[Sequences]) -> Sequences:
-        trust, first = (np.concatenate([getattr(part, name) for part in parts]) for name in ("trust", "first"))
-        return cls(Rows.stack([part.rows for part in parts]), trust, first)
+    def stack(cls, parts: "list[Sequences]") -> Self:
+        novelty, first = (np.concatenate([getattr(part, name) for part in parts]) for name in ("novelty", "first"))
+        return cls(Rows.stack([part.rows for part in parts]), novelty, first)
 
-    def batches(self, n_states: int) -> Iterator[Sequences]:
+    def batches(self, n_states: int) -> "Iterator[Sequences]":
         """Runs of whole sequences, which bound the memory as far as the longest allows."""
         starts = np.flatnonzero(self.first)
         longest = np.diff(starts, append=len(self)).max(initial=0)
@@ -66,14 +62,14 @@ class Sequences:
         cuts = starts[np.flatnonzero(np.diff(starts * n_states // VALUES_AT_ONCE, prepend=-1))]
         return (self[start:stop] for start, stop in pairwise([*cuts, len(self)]))
 
-    def sample(self, rate: float, sampler: Sampler) -> Sequences:
+    def sample(self, rate: float, sampler: Sampler) -> "Sequences":
         """Whole windows at this rate, and the labelled rows that the sampler picks."""
         places = np.arange(len(self))
         offsets = places - np.maximum.accumulate(places * self.first)
-        kept = lottery(self.rows.numbers[places - offsets % WINDOW], sampler.seed) < rate
+        kept = hash_uniform(self.rows.numbers[places - offsets % WINDOW], sampler.seed) < rate
         picked = sampler.picks(self.rows)
         kept[picked[self.rows.labelled[picked]]] = True
-        return Sequences(self.rows, self.trust, self.first | ~np.roll(kept, 1))[np.flatnonzero(kept)]
+        return Sequences(self.rows, self.novelty, self.first | ~np.roll(kept, 1))[np.flatnonzero(kept)]
 
 
 def regroup(corpus: Corpus, reader: Reader) -> Blocks[Sequences]:
@@ -88,42 +84,20 @@ def regroup(corpus: Corpus, reader: Reader) -> Blocks[Sequences]:
 
 
 def read_sequences(rows: Rows, steps: np.ndarray | None, reader: Reader) -> Sequences:
-    X, trust = reader.read(rows.X)
-    return Sequences.of(Rows(rows.numbers, X, rows.y), trust, steps)
-
-
-def send_home(corpus: Corpus, decoded: Blocks[tuple[np.ndarray, Scores]]) -> Blocks[Scores]:
-    """From row numbers and their scores, anywhere, to scores aligned with the corpus's blocks."""
-    if corpus.steps is None:
-        return decoded.map(lambda part: part[1])
-    return decoded.map(_by_home, decoded.indices(), starts=corpus.starts).exchange().map(in_row_order)
-
-
-def in_row_order(parts: list[tuple[np.ndarray, Scores]]) -> Scores:
-    numbers, scores = zip(*parts, strict=True)
-    return Scores.stack(scores)[np.argsort(np.concatenate(numbers), kind="stable")]
+    X, novelty = reader.read(rows.X)
+    return Sequences.of(Rows(rows.numbers, X, rows.y), novelty, steps)
 
 
 def _by_sequence(
     rows: Rows, steps: np.ndarray, index: int, reader: Reader, count: int
 ) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    X, trust = reader.read(rows.X)
+    X, novelty = reader.read(rows.X)
     rows = Rows(rows.numbers, X, rows.y)
-    for target, chosen in _addressed((scramble(steps[:, 0]) % np.uint64(count)).astype(np.int64), index):
-        yield target, (rows[chosen], trust[chosen], steps[chosen])
+    # A block always writes to itself, so that even an empty one learns the shapes.
+    for target, chosen in ({index: np.zeros(0, int)} | dict(groups(hash64(steps[:, 0]) % np.uint64(count)))).items():
+        yield target, (rows[chosen], novelty[chosen], steps[chosen])
 
 
 def _assembled(messages: list[tuple[Any, ...]]) -> Sequences:
-    rows, trust, steps = zip(*messages, strict=True)
-    return Sequences.of(Rows.stack(rows), np.concatenate(trust), np.concatenate(steps))
-
-
-def _by_home(part: tuple[np.ndarray, Scores], index: int, starts: np.ndarray) -> Iterator[tuple[int, Any]]:
-    numbers, scores = part
-    for home, chosen in _addressed(np.searchsorted(starts, numbers, side="right") - 1, index):
-        yield home, (numbers[chosen], scores[chosen])
-
-
-def _addressed(targets: np.ndarray, own: int) -> Iterable[tuple[int, np.ndarray]]:
-    """Each target's positions. A block always writes to itself, so that even an empty one learns the shapes."""
-    return {own: np.zeros(0, int), **dict(groups(targets))}.items()
+    rows, novelty, steps = zip(*messages, strict=True)
+    return Sequences.of(Rows.stack(rows), np.concatenate(novelty), np.concatenate(steps))

@@ -1,22 +1,22 @@
 """Regression on the Laplacian's smoothest eigenvectors (Belkin and Niyogi, 2004)."""
 
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from sslspark.arrays import spans
-from sslspark.corpus import UNLABELED, Corpus
-from sslspark.graph.matrix import weight_matrix
+from sslspark.arrays import chunks
+from sslspark.corpus import Corpus
+from sslspark.decision.model import Fit
+from sslspark.diagnostics import Diagnostics
+from sslspark.graph.blocks import Graph
+from sslspark.graph.conversions import weight_matrix
 from sslspark.graph.spectrum import UNCONVERGED, Pieces, SpectrumSettings, refuse_oversized
-from sslspark.methods.fit import Fit
-from sslspark.methods.propagation.base import VALUES_AT_ONCE, Propagation
-from sslspark.params import integer, number, one_of, param
-from sslspark.scores import Scores
+from sslspark.methods.propagation.base import Propagation
+from sslspark.params import declared, integer, number, one_of, param
+from sslspark.scores import UNLABELED, Scores
 
 FEWEST_EIGENVECTORS, PLENTY, EIGENVECTORS_A_CLASS = 24, 256, 5
 AFFORDABLE_VALUES = 1 << 26
@@ -24,7 +24,7 @@ AFFORDABLE_VALUES = 1 << 26
 RIDGE = 1e-9
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class LaplacianEigenmaps(SpectrumSettings, Propagation):
     """Scores F = sum_k a_k phi_k that minimise |F - Y|^2 on the labelled rows + smoothness sum_k lambda_k^power a_k^2.
 
@@ -39,6 +39,7 @@ class LaplacianEigenmaps(SpectrumSettings, Propagation):
     """
 
     helps = "the classes are a few broad regions of the graph, or its spectrum is wanted too"
+    reports = "n_edges recall converged n_iter n_pieces eigenvalues eigenvectors"
     distributed = False
     solve: ClassVar[str] = "auto"  # type: ignore[misc]  # a parameter only on Spark
     truncate: ClassVar[bool] = False  # type: ignore[misc]  # there is no system to truncate
@@ -56,20 +57,20 @@ class LaplacianEigenmaps(SpectrumSettings, Propagation):
         number(0, closed=True),
     )
 
+    def _check(self, corpus: Corpus) -> None:
+        super()._check(corpus)
+        refuse_oversized(corpus.n_rows, self._count(corpus))
+
     def _learn(self, corpus: Corpus) -> Fit:
-        count = self._count(corpus)
-        refuse_oversized(corpus.n_rows, count)
-        graph, space, points = self._graph(corpus)
-        pieces = Pieces(weight_matrix(graph, corpus.n_rows), count, self, corpus.seed)
-        corpus.journal.progress(f"finding {pieces.count} eigenvectors")
-        scores = self._regress(pieces, np.concatenate(corpus.labels.collect()), corpus.n_classes)
-        facts: dict[str, Any] = pieces.spectrum()._asdict()
-        n_iter = max((found.iterations for found in pieces.solved.values()), default=1)
-        corpus.journal.facts.update(facts, n_pieces=len(pieces), converged=pieces.converged, n_iter=n_iter)
+        pieces = Pieces(weight_matrix(cast(Graph, corpus.graph), corpus.n_rows), self._count(corpus), self, corpus.seed)
+        corpus.log.progress(f"finding {pieces.count} eigenvectors")
+        scores = self._regress(pieces, np.concatenate(corpus.supervision.labels.collect()), corpus.n_classes)
+        spectrum = pieces.spectrum()._asdict()
+        n_iter = max((pairs.iterations for pairs in pieces.solved.values()), default=1)
+        found = Diagnostics(**spectrum, n_pieces=len(pieces), converged=pieces.converged, n_iter=n_iter)
         if not pieces.converged:
-            corpus.journal.warn(UNCONVERGED, ConvergenceWarning)
-        blocks = corpus.engine.scatter([scores[start:stop] for start, stop in pairwise(corpus.starts)])
-        return self._conclude(corpus, blocks, space, points)
+            corpus.log.warn(UNCONVERGED, ConvergenceWarning)
+        return self._transduced(corpus, corpus.aligned(scores), self.class_shares)._replace(diagnostics=found)
 
     def _count(self, corpus: Corpus) -> int:
         if not isinstance(self.n_eigenvectors, str):
@@ -83,8 +84,8 @@ class LaplacianEigenmaps(SpectrumSettings, Propagation):
         # A piece whose labels all agree takes that label, and one without any has no evidence.
         sole = np.full(len(pieces), UNLABELED)
         sole[pairs[:, 0]] = pairs[:, 1]
-        nothing = Scores.of(np.zeros((1, n_classes), np.float32))[np.zeros(len(y), int)]
-        scores = nothing.settled(sole[pieces.piece_of])
+        nothing = Scores.blank(len(y), n_classes)
+        scores = nothing.clamped(sole[pieces.piece_of])
         places, parts = [], []
         for piece in np.flatnonzero(np.bincount(pairs[:, 0]) > 1).tolist():
             rows, (values, vectors, *_) = pieces.rows(piece), pieces.eigenpairs(piece)
@@ -92,7 +93,7 @@ class LaplacianEigenmaps(SpectrumSettings, Propagation):
             basis = vectors / vectors[:, :1]
             coefficients = self._coefficients(basis[labelled[rows]], y[rows][labelled[rows]], values, n_classes)
             places.append(rows)
-            for span in spans(len(rows), VALUES_AT_ONCE // n_classes):
+            for span in chunks(len(rows), n_classes):
                 parts.append(Scores.of(np.maximum(basis[span] @ coefficients, 0, dtype=np.float32)))
         return scores.replaced(np.concatenate(places), Scores.stack(parts)) if places else scores
 

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, groups, spans, stack_rows, to_dense
-from sslspark.corpus import Corpus, Rows
+from sslspark.data.dataset import Dataset, Vectors
 from sslspark.engine import Blocks
+from sslspark.features.maps import FeatureMap
 from sslspark.graph.blocks import Graph, GraphBlock
-from sslspark.methods.margin.features import Features
 
 # The values of this many functions at a block's vertices take up to half a gigabyte.
 COLUMNS_AT_ONCE = 1024
@@ -22,13 +22,13 @@ class Energy:
 
     graph: Graph
     points: Blocks[Matrix]  # aligned with the graph's blocks, in the features' space
-    features: Features
+    features: FeatureMap
     total_weight: float
 
     @classmethod
-    def of(cls, corpus: Corpus, graph: Graph, features: Features) -> "Energy":
-        requests = graph.blocks.map(_request, graph.blocks.indices(), starts=corpus.starts)
-        replies = corpus.blocks.map(_reply, requests.exchange(corpus.blocks.count), features=features)
+    def of(cls, dataset: Dataset, graph: Graph, features: FeatureMap) -> "Energy":
+        requests = graph.blocks.map(_request, graph.blocks.indices(), starts=dataset.starts)
+        replies = dataset.blocks.map(_reply, requests.exchange(dataset.blocks.count), features=features)
         points = replies.exchange(graph.blocks.count).map(_in_order).keep()
         return cls(graph, points, features, graph.blocks.map(lambda block: block.degrees.sum()).sum() / 2 or 1.0)
 
@@ -58,8 +58,8 @@ def _request(block: GraphBlock, index: int, starts: np.ndarray) -> Iterator[tupl
     return ((home, (index, numbers[own])) for home, own in groups(np.searchsorted(starts, numbers, side="right") - 1))
 
 
-def _reply(rows: Rows, requests: list[tuple[int, np.ndarray]], features: Features) -> Iterator[tuple[int, Matrix]]:
-    points, _ = features.space.transform(rows.X)
+def _reply(rows: Vectors, requests: list[tuple[int, np.ndarray]], features: FeatureMap) -> Iterator[tuple[int, Matrix]]:
+    points, _ = features.projection.transform(rows.X)
     return ((asker, points[np.searchsorted(rows.numbers, numbers)]) for asker, numbers in requests)
 
 
@@ -68,7 +68,7 @@ def _in_order(replies: list[Matrix]) -> Matrix:
     return stack_rows(replies) if replies else np.empty((0, 0), np.float32)
 
 
-def _values(points: Matrix, features: Features, weights: np.ndarray) -> np.ndarray:
+def _values(points: Matrix, features: FeatureMap, weights: np.ndarray) -> np.ndarray:
     parts = (to_dense(features.expand(points[span]) @ weights) for span in features.chunks(points, weights.shape[1]))
     return np.concatenate([weights[:0], *parts])
 
@@ -77,12 +77,12 @@ def _laplacian(block: GraphBlock, values: np.ndarray, neighbours: np.ndarray) ->
     return values * block.degrees.astype(values.dtype)[:, None] - neighbours
 
 
-def _pulled_back(points: Matrix, pulls: np.ndarray, features: Features) -> np.ndarray | int:
+def _pulled_back(points: Matrix, pulls: np.ndarray, features: FeatureMap) -> np.ndarray | int:
     chunks = features.chunks(points, pulls.shape[1])
     return sum((features.expand(points[span]).T @ pulls[span]).astype(np.float64) for span in chunks)
 
 
-def _weighted_squares(block: GraphBlock, points: Matrix, features: Features) -> np.ndarray | int:
+def _weighted_squares(block: GraphBlock, points: Matrix, features: FeatureMap) -> np.ndarray | int:
     if len(block) == 0:
         return 0
     expanded = features.expand(points)

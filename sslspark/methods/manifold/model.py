@@ -1,4 +1,4 @@
-"""The model that manifold regularisation leaves: a margin model that knows where it has no support."""
+"""The model that manifold regularisation leaves: a kernel machine that knows where it has no support."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,15 +8,17 @@ from scipy.special import entr
 
 from sslspark.arrays import Matrix, reciprocal
 from sslspark.corpus import Corpus, Rows
-from sslspark.methods.margin.features import Features
-from sslspark.methods.margin.model import MarginModel
+from sslspark.decision.model import Evidence, Model
+from sslspark.decision.novelty import MOST_NOVELTY, squared_radius_of
+from sslspark.decision.priors import class_weights
+from sslspark.features.maps import FeatureMap
+from sslspark.methods.learners.classifiers import placed_points
 from sslspark.scores import Scores
-from sslspark.shares import class_weights
 from sslspark.solvers.losses import per_class, softmax
+from sslspark.solvers.objective import affine
 
 # Below this share of a labelled row's support, a row's value is the intercept and rounding error.
 LEAST_SUPPORT = 1e-5
-FADED = 1e-3
 # A decision value one standard deviation higher counts as this much in log-odds.
 LOG_ODDS = 2.0
 SCALE_ROWS, FEWEST_SCALE_ROWS = 5_000, 10
@@ -26,34 +28,46 @@ EVEN = 0.8
 
 
 @dataclass(frozen=True)
-class ManifoldModel(MarginModel):
+class ManifoldModel(Model):
     """The weights' last column gives a row's support, the sum of |weight| k(row, landmark), in units of the least."""
 
+    features: FeatureMap
+    weights: np.ndarray
+    sharpness: float  # probabilities are softmax(sharpness * decisions)
+    squared_radius: float
     abstains: bool = False  # a row without support gets no label, in place of a faded one
 
     @classmethod
-    def of(cls, features: Features, weights: np.ndarray, points: Rows, reach: float) -> "ManifoldModel":
+    def of(cls, features: FeatureMap, weights: np.ndarray, points: Rows) -> "ManifoldModel":
         weights = features.fold(weights)
         support = np.append(np.zeros(len(weights) - 1), 1)
         if features.landmarks is not None:
             sizes = np.abs(weights[:-1]).max(axis=1)
             if (typical := np.median(features.expand(points.X[points.labelled][:SCALE_ROWS]) @ sizes)) > 0:
                 support = np.append(sizes / (LEAST_SUPPORT * typical), 0)
-        return cls(features, np.column_stack([weights, support]), LOG_ODDS, reach)
+        return cls(features, np.column_stack([weights, support]), LOG_ODDS, squared_radius_of(points.X) or 1.0)
 
     def decisions(self, X: Matrix, precision: type = np.float64) -> tuple[np.ndarray, np.ndarray]:
-        values, placed = super().decisions(X, precision)
-        values, supported = values[:, :-1], (values[:, -1] >= 1) | (self.features.landmarks is None)
-        values[~supported] *= FADED / self.sharpness / np.abs(values[~supported]).max(axis=1, keepdims=True, initial=1)
-        return values, placed & supported if self.abstains else placed
+        """The rows' decision values, and their novelty."""
+        points, novelty = placed_points(self.features, self.squared_radius, X)
+        values = affine(self.features.expand(points.astype(precision, copy=False)), self.weights).astype(np.float64)
+        supported = (values[:, -1] >= 1) | (self.features.landmarks is None)
+        return values[:, :-1], np.where(supported, novelty, np.maximum(novelty, 1 if self.abstains else MOST_NOVELTY))
+
+    def evidence(self, X: Matrix, *_: Any, precision: type = np.float64) -> Evidence:
+        values, novelty = self.decisions(X, precision)
+        return Evidence(softmax(self.sharpness * per_class(values)), novelty)
+
+    def chunks(self, X: Matrix) -> list[slice]:
+        return self.features.chunks(X, self.weights.shape[1])
 
     def scaled(self, shares: Any, corpus: Corpus, sample: Rows) -> "ManifoldModel":
         """Smoothing shrinks the values on unlabeled rows toward a constant, so their own split and spread set the
         intercepts and the scale of the probabilities.
         """
         X = sample.X[~sample.labelled]
-        values, placed = replace(self, abstains=True).decisions(X[:: X.shape[0] // SCALE_ROWS + 1], np.float32)
-        values = values[placed]
+        values, novelty = replace(self, abstains=True).decisions(X[:: X.shape[0] // SCALE_ROWS + 1], np.float32)
+        values = values[novelty < 1]
         if len(values) < FEWEST_SCALE_ROWS:
             return self
         sharpness = LOG_ODDS / max(float(np.sqrt(values.var(axis=0).mean())), 1e-6)

@@ -1,28 +1,28 @@
 """A graph that follows each of several crossing manifolds (Goldberg, Zhu, Singh, Xu and Nowak, 2009)."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, lottery
+from sslspark.arrays import Matrix, hash_uniform
 from sslspark.corpus import Corpus, Rows
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_shares_param
+from sslspark.decision.transduction import transduced
+from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
 from sslspark.graph.blocks import Edges, Graph
 from sslspark.graph.build import LARGEST_EXPONENT
-from sslspark.graph.matrix import weight_matrix
+from sslspark.graph.conversions import weight_matrix
 from sslspark.graph.search import is_exact, nearest, neighbours_among
 from sslspark.graph.spectrum import Pieces, SpectrumSettings
 from sslspark.methods.base import Method
-from sslspark.methods.fit import Fit
-from sslspark.methods.manifold.settings import NeighbourSettings
+from sslspark.methods.declarations import ProjectionSettings, require_pair
 from sslspark.methods.manifold.shapes import Shapes
 from sslspark.methods.propagation.spreading import LabelSpreading
-from sslspark.methods.propagation.transduction import conclude
-from sslspark.methods.refusals import require_pair
-from sslspark.params import integer, number, one_of, param
-from sslspark.shares import class_shares_param, stated_shares
+from sslspark.params import declared, integer, number, one_of, param
 
 MOST_GRAPH_ROWS = 20_000
 # Mahalanobis neighbours are chosen among this many times as many Euclidean ones.
@@ -42,8 +42,8 @@ DECAY_A_MIXING = 0.03
 MOST_EIGENVALUES = 64
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class MultiManifold(NeighbourSettings, Method):
+@declared
+class MultiManifold(ProjectionSettings, Method):
     """Label spreading on a graph that tells manifolds apart by their local dimension, direction and density.
 
     Each row has the covariance of the rows around it. It is joined to its nearest by that covariance's Mahalanobis
@@ -59,6 +59,7 @@ class MultiManifold(NeighbourSettings, Method):
     """
 
     helps = "the classes lie on curves or surfaces of few dimensions that cross"
+    reports = f"{LabelSpreading.reports} n_vertices"
     distributed = False
 
     n_neighbors: int = param(48, "Mahalanobis neighbours of each row: enough to reach across a crossing", integer(1))
@@ -81,10 +82,8 @@ class MultiManifold(NeighbourSettings, Method):
     class_shares: Any = class_shares_param()
 
     def _learn(self, corpus: Corpus) -> Fit:
-        stated_shares(self.class_shares, corpus)
-        with corpus.journal.stage("graph"):
-            space, points = self._graph_settings().place(corpus)
-            rows = self._vertices(points)
+        with corpus.log.stage("graph"):
+            rows = self._vertices(corpus.projected[1])
             edges = corpus.engine.scatter([self._edges(rows, corpus.n_classes, corpus.seed)])
             graph = Graph.link(corpus.engine.scatter([rows.numbers]), edges, average=True)
         alpha = self.alpha
@@ -92,9 +91,9 @@ class MultiManifold(NeighbourSettings, Method):
             alpha = _alpha(
                 weight_matrix(graph, corpus.n_rows)[rows.numbers][:, rows.numbers], corpus.n_classes, corpus.seed
             )
-        corpus.journal.facts.update(n_edges=graph.n_edges, n_vertices=len(rows))
-        scores = LabelSpreading(alpha=alpha).propagate(corpus, graph)
-        return conclude(corpus, scores, self.class_shares, space, points, adopt=True)
+        scores, diagnostics = LabelSpreading(alpha=alpha)._propagate(replace(corpus, graph=graph))
+        diagnostics |= Diagnostics(n_edges=graph.n_edges, n_vertices=len(rows))
+        return Fit(*transduced(corpus, scores, self.class_shares, adopt=True), diagnostics)
 
     def _vertices(self, points: Corpus) -> Rows:
         rows = points.sample(MOST_GRAPH_ROWS if isinstance(self.sample_size, str) else self.sample_size)
@@ -104,7 +103,7 @@ class MultiManifold(NeighbourSettings, Method):
         if not isinstance(self.sample_size, str):
             return rows
         # The draws that chose the sample, so that the model's landmarks include every thinner one.
-        order = np.argsort(lottery(rows.numbers, points.seed))
+        order = np.argsort(hash_uniform(rows.numbers, points.seed))
         kept = rows.labelled
         kept[order[: self._clearest_size(rows.X[order])]] = True
         return rows[kept]

@@ -1,29 +1,31 @@
 """Manifold regularisation (Belkin, Niyogi and Sindhwani, 2006)."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sslspark.arrays import Matrix, squared_norms, to_dense
+from sslspark.arrays import Matrix, squared_norms
 from sslspark.corpus import Corpus, Rows
+from sslspark.data.dataset import Dataset
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_shares_param
+from sslspark.diagnostics import Diagnostics
 from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
+from sslspark.features.maps import FeatureMap, draw_landmarks
+from sslspark.features.projection import Projection
+from sslspark.graph.build import GraphSettings, build_graph
 from sslspark.graph.search import nearest
-from sslspark.graph.space import DENSE_SAMPLE_ROWS, Space
 from sslspark.methods.base import Method
-from sslspark.methods.fading import reach_of
-from sslspark.methods.fit import Fit
+from sslspark.methods.declarations import ProjectionSettings, as_for_graphs, require_labelled
 from sslspark.methods.manifold.energy import Energy
 from sslspark.methods.manifold.model import ManifoldModel
-from sslspark.methods.manifold.settings import NeighbourSettings
 from sslspark.methods.manifold.training import squared, train
-from sslspark.methods.margin.features import Features, draw_landmarks
 from sslspark.methods.margin.machine import (
     automatic_components,
-    check_landmarks,
     check_weights,
     is_linear,
     kernel_param,
@@ -31,9 +33,7 @@ from sslspark.methods.margin.machine import (
     report,
 )
 from sslspark.methods.margin.problem import survey
-from sslspark.methods.refusals import require_labelled
-from sslspark.params import integer, number, one_of, param
-from sslspark.shares import class_shares_param, stated_shares
+from sslspark.params import declared, integer, number, one_of, param
 from sslspark.solvers.losses import hinge
 from sslspark.solvers.objective import Term
 
@@ -45,8 +45,8 @@ KERNEL_NEIGHBOURS = 20
 STIFF, SUPPLE = (10.0, 1.0), (1000.0, 10.0)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class ManifoldRegularization(NeighbourSettings, Method):
+@declared
+class ManifoldRegularization(ProjectionSettings, Method):
     """A kernel machine whose values vary little along a neighbour graph: the Laplacian SVM, or Laplacian least squares.
 
     With L labels it minimises |f|^2 / 2 + C (the labelled rows' losses + smoothness L E / 2), where E is the mean of
@@ -60,8 +60,10 @@ class ManifoldRegularization(NeighbourSettings, Method):
     """
 
     helps = "similar rows share a label, and a smooth function for new rows is wanted"
+    reports = "n_edges recall converged n_iter objectives"
     takes_graph = True
 
+    n_neighbors: int | str = as_for_graphs("n_neighbors")
     loss: str = param("hinge", "hinge (LapSVM), or squared (LapRLS)", one_of("hinge", "squared"))
     kernel: str = kernel_param("auto")
     C: float | str = param(
@@ -93,17 +95,24 @@ class ManifoldRegularization(NeighbourSettings, Method):
     tol: float = param(1e-7, "the solver stops when a step lowers the objective by less than this share", number(0, 1))
     max_iter: int = param(2000, "the most steps of the solver", integer(1))
 
+    def _graph_settings(self) -> GraphSettings:
+        return GraphSettings(n_neighbors=self.n_neighbors, metric=self.metric, n_components=self.n_components)
+
+    def _geometry(self, corpus: Corpus) -> GraphSettings | None:
+        """A sample's graph is its own affair."""
+        joins_all = self.sample_size is None and self.smoothness != 0 and corpus.graph is None
+        return self._graph_settings() if joins_all else None
+
     def _learn(self, corpus: Corpus) -> Fit:
-        self._check(corpus)
-        journal = corpus.journal
-        with journal.stage("features"):
+        log = corpus.log
+        with log.stage("features"):
             size, columns = survey(corpus)
             sample = corpus.sample(max(size, self.n_landmarks), size)
             linear = is_linear(self.kernel, self.gamma, columns)
             count = automatic_components(columns, corpus.n_classes) if linear and self.n_components == "auto" else None
-            space = Space.fit(corpus, self.metric, count or self.n_components)
+            projection = Projection.fit(corpus.dataset, self.metric, count or self.n_components)
             reduced = integer(1).holds(count or self.n_components)
-            features, points = self._features(corpus, sample, space, columns, reduced)
+            features, points = self._features(corpus, sample, projection, columns, reduced)
         labelled = points[points.labelled]
         loss = partial(hinge, smoothing=SMOOTHING) if self.loss == "hinge" else squared
         defaults = STIFF if linear and columns is None else SUPPLE
@@ -112,49 +121,48 @@ class ManifoldRegularization(NeighbourSettings, Method):
         weight = C * corpus.n_labelled / sample.labelled.sum()
         term = Term(features.of(labelled.X), labelled.y, loss, weight)
         with ExitStack() as stack:
-            with journal.stage("graph"):
-                energy = self._energy(corpus, space, features, stack) if smoothness else None
+            with log.stage("graph"):
+                energy = self._energy(corpus, projection, features, stack) if smoothness else None
             strength = smoothness * weight * len(labelled)
             descent = train(term, energy, strength, _n_columns(corpus), self.tol, self.max_iter)
-        report(journal, descent)
-        reach = reach_of(points.X) or 1.0
-        model = ManifoldModel.of(features, descent.weights, points, reach).scaled(self.class_shares, corpus, sample)
-        return Fit(corpus.blocks.map(replace(model, abstains=True).label), model)
+        diagnostics = report(log, descent)
+        if energy:
+            diagnostics |= Diagnostics(n_edges=energy.graph.n_edges, recall=energy.graph.recall)
+        model = ManifoldModel.of(features, descent.weights, points).scaled(self.class_shares, corpus, sample)
+        return Fit(corpus.blocks.map(replace(model, abstains=True).fitted_scores), model, diagnostics)
 
     def _check(self, corpus: Corpus) -> None:
-        stated_shares(self.class_shares, corpus)
+        super()._check(corpus)
         if corpus.n_features == 0:
             raise InputError("manifold regularisation needs features as well as a graph; label spreading does not")
-        check_landmarks(self.n_landmarks)
 
     def _features(
-        self, corpus: Corpus, sample: Rows, space: Space, columns: np.ndarray | None, reduced: bool
-    ) -> tuple[Features, Rows]:
+        self, corpus: Corpus, sample: Rows, projection: Projection, columns: np.ndarray | None, reduced: bool
+    ) -> tuple[FeatureMap, Rows]:
         """The function's features, and the sample's points in their space."""
         linear = is_linear(self.kernel, self.gamma, columns)
         if linear and not reduced:
             # Only the graph needs the automatic reduction.
             check_weights(corpus.n_features if columns is None else len(columns), _n_columns(corpus))
-            X = sample.X if columns is not None else to_dense(sample.X[:: len(sample) // DENSE_SAMPLE_ROWS + 1])
-            space = Space.from_sample(X, self.metric, None, corpus.seed)
-        points = space.place(sample)
+            projection = Projection.from_rows(sample.X, self.metric, None, corpus.seed)
+        points = projection.place(sample)
         require_labelled(points.labelled.sum())
         if linear:
-            return Features.linear(space, columns if space.basis is None else None, points.X), points
-        landmarks = draw_landmarks(points, self.n_landmarks, corpus.seed)
-        gamma = self.gamma or _local_gamma(landmarks) / space.unit**2
-        return Features.gaussian(space, points.X, landmarks, gamma), points
+            return FeatureMap.linear(projection, columns if projection.basis is None else None, points.X), points
+        landmarks = draw_landmarks(points, points.labelled, self.n_landmarks, corpus.seed)
+        gamma = self.gamma or _local_gamma(landmarks) / projection.unit**2
+        return FeatureMap.rbf(projection, points.X, landmarks, gamma), points
 
-    def _energy(self, corpus: Corpus, space: Space, features: Features, stack: ExitStack) -> Energy:
-        graph = corpus.graph
-        if graph is None:
-            if self.sample_size is not None:
-                rows = corpus.sample(self.sample_size, self.sample_size)
-                sampled = Corpus.from_arrays(stack.enter_context(LocalEngine()), rows.X, rows.y, corpus.classes)
-                corpus = replace(sampled, seed=corpus.seed, journal=corpus.journal)
-            graph = self._graph_settings().connect(space.place_corpus(corpus), space)
-        corpus.journal.facts["n_edges"] = graph.n_edges
-        return Energy.of(corpus, graph, features)
+    def _energy(self, corpus: Corpus, projection: Projection, features: FeatureMap, stack: ExitStack) -> Energy:
+        if corpus.graph is not None:
+            return Energy.of(corpus, corpus.graph, features)
+        rows, settings = corpus.sample(self.sample_size or 0, self.sample_size or 0), self._graph_settings()
+        rows = replace(rows, numbers=np.arange(len(rows)))
+        sample = Dataset.scatter(stack.enter_context(LocalEngine()), rows, seed=corpus.seed)
+        points = projection.place_all(sample)
+        return Energy.of(
+            sample, build_graph(points, settings, settings._k(points), projection.unit, corpus.log), features
+        )
 
 
 def _n_columns(corpus: Corpus) -> int:

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sslspark.arrays import spans
-
-VALUES_AT_ONCE = 1 << 21
+from sslspark.arrays import VALUES_AT_ONCE, spans
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 
 from sslspark.arrays import to_dense
+from sslspark.features.maps import column_means, column_variances
 from sslspark.methods.manifold.energy import Energy
-from sslspark.methods.margin.features import column_means, column_variances
 from sslspark.solvers.losses import signs
 from sslspark.solvers.objective import Descent, Objective, Term, uncentred
 

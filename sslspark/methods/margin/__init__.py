@@ -1,6 +1,1 @@
 """Methods that push the decision boundary away from the unlabeled rows."""
-
-METHODS = {
-    "tsvm": ("tsvm", "TSVM"),
-    "entropy": ("entropy", "EntropyRegularizedLogistic"),
-}

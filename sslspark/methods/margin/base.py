@@ -1,34 +1,32 @@
 """The stages that the margin methods share: features, a supervised start, annealing on a sample, refinement."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 
-from sslspark.arrays import to_dense
 from sslspark.corpus import Corpus, Rows
-from sslspark.graph.space import SPARSE_SAMPLE_ROWS, Space
+from sslspark.decision.model import Fit
+from sslspark.decision.novelty import squared_radius_of
+from sslspark.decision.priors import class_shares_param, class_weights, stated_prior
+from sslspark.diagnostics import Diagnostics
+from sslspark.features.maps import FeatureMap, draw_landmarks
+from sslspark.features.projection import Projection
 from sslspark.methods.base import Method
-from sslspark.methods.fading import reach_of
-from sslspark.methods.fit import Fit
-from sslspark.methods.margin.features import Features, draw_landmarks
+from sslspark.methods.declarations import require_labelled
+from sslspark.methods.learners.classifiers import Learned, Linear
 from sslspark.methods.margin.machine import (
     MANY_CLASSES,
     automatic_components,
-    check_landmarks,
     check_weights,
     is_linear,
     kernel_param,
     n_landmarks_param,
     report,
 )
-from sslspark.methods.margin.model import MarginModel
 from sslspark.methods.margin.problem import FEWEST_SAMPLE_ROWS, Problem, survey
-from sslspark.methods.refusals import require_labelled
-from sslspark.params import integer, number, one_of, param
+from sslspark.params import declared, integer, number, one_of, param
 from sslspark.scores import Scores
-from sslspark.shares import class_shares_param, class_weights, stated_shares
 from sslspark.solvers.losses import Loss, log_softmax, per_class
 from sslspark.solvers.objective import Descent, Objective, Term, uncentred
 from sslspark.solvers.refinement import refine
@@ -43,10 +41,11 @@ SCORES_IN_A_STEP = 1 << 20
 MARGIN_LOG_ODDS = 8.0
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class MarginMethod(Method):
     """Minimises |w|^2 / 2 + C (sum of the labelled rows' losses + unlabeled_weight L mean of the others' losses)."""
 
+    reports = "converged n_iter objectives n_passes shares"
     sharpness: ClassVar[float]  # probabilities are softmax(sharpness * scores)
     margin: ClassVar[float]  # about the lead in score at which the loss stops pulling on a labelled row
 
@@ -94,17 +93,14 @@ class MarginMethod(Method):
         return min(affordable, max(SCORES_IN_A_STEP // corpus.n_classes, FEWEST_SAMPLE_ROWS))
 
     def _learn(self, corpus: Corpus) -> Fit:
-        stated = stated_shares(self.class_shares, corpus)
-        with corpus.journal.stage("features"):
-            problem, reach = self._pose(corpus)
-        descent = self._solve(problem, stated)
-        report(corpus.journal, descent)
+        with corpus.log.stage("features"):
+            problem, squared_radius = self._pose(corpus)
+        descent, diagnostics = self._solve(problem, stated_prior(self.class_shares, corpus))
         weights = problem.features.fold(uncentred(descent.weights, problem.centre))
-        model = MarginModel(problem.features, weights, self.sharpness, reach)
-        return Fit(corpus.blocks.map(model.label), model)
+        model = Learned(problem.features, Linear(self.sharpness * weights), squared_radius)
+        return Fit(None, model, report(corpus.log, descent) | diagnostics)
 
     def _pose(self, corpus: Corpus) -> tuple[Problem, float]:
-        check_landmarks(self.n_landmarks)
         size, columns = survey(corpus)
         linear = is_linear(self.kernel, self.gamma, columns)
         count = self.n_components
@@ -115,21 +111,21 @@ class MarginMethod(Method):
         least = 0 if linear else self.n_landmarks
         n_unlabeled = max(self._sample_size(corpus, size), least)
         sample = corpus.sample(n_unlabeled, max(size, n_unlabeled))
-        space = _space(corpus, sample, columns is not None, count)
-        points = space.place(sample)
+        projection = _projection(corpus, sample, columns is not None, count)
+        points = projection.place(sample)
         require_labelled(points.labelled.sum())
         if linear:
-            features = Features.linear(space, None if count else columns, points.X)
+            features = FeatureMap.linear(projection, None if count else columns, points.X)
         else:
             # A supervised solution lies in the span of the labelled rows; any other needs the rest too.
             candidates = points if self.unlabeled_weight else points[points.labelled]
-            landmarks = draw_landmarks(candidates, self.n_landmarks, corpus.seed)
-            features = Features.gaussian(space, points.X, landmarks, self.gamma)
-        reach = reach_of(points.X) or 1.0
-        return Problem.of(corpus, features, points, whole=len(sample) == corpus.n_rows), reach
+            landmarks = draw_landmarks(candidates, candidates.labelled, self.n_landmarks, corpus.seed)
+            features = FeatureMap.rbf(projection, points.X, landmarks, self.gamma)
+        problem = Problem.of(corpus, features, points, whole=len(sample) == corpus.n_rows)
+        return problem, squared_radius_of(points.X) or 1.0
 
-    def _solve(self, problem: Problem, shares: np.ndarray | None) -> Descent:
-        journal, (labelled_loss, unlabeled_loss) = problem.corpus.journal, self._losses()
+    def _solve(self, problem: Problem, shares: np.ndarray | None) -> tuple[Descent, Diagnostics]:
+        log, (labelled_loss, unlabeled_loss) = problem.corpus.log, self._losses()
         labelled, total = problem.labelled_term(labelled_loss, self.C), self.C * problem.n_labelled
         objective = Objective((labelled,), problem.centre, problem.steps(total / 2))
         start = np.zeros((len(objective.steps), self._n_columns(problem.corpus.n_classes)))
@@ -139,30 +135,31 @@ class MarginMethod(Method):
             supervised = start = descent.weights
             if self.class_shares == "estimated":
                 shares = self._estimated_shares(problem.corpus, unlabeled.scores(supervised, problem.centre))
-            journal.facts["shares"] = shares
             for stage, weight in enumerate(self.unlabeled_weight * WARMING ** np.arange(1.0 - self.n_stages, 1)):
-                journal.progress(f"annealing stage {stage + 1} of {self.n_stages}")
+                log.progress(f"annealing stage {stage + 1} of {self.n_stages}")
                 unlabeled = problem.unlabeled_term(unlabeled_loss, total * float(weight))
                 objective = Objective((labelled,), problem.centre, problem.steps(total * (1 + weight) / 2))
                 if shares is not None:
                     objective, start = self._balanced(objective, unlabeled, supervised, shares)
                 descent = self._minimise(objective, unlabeled, descent.weights if stage else start, shares)
+        found, n_passes = Diagnostics(shares=shares if unlabeled.weight else None), 0
         if not problem.is_sampled or (unlabeled.weight == 0 and len(labelled.y) == problem.n_labelled):
-            return descent
+            return descent, found
 
         def excess(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            journal.facts["n_passes"] = journal.facts.get("n_passes", 0) + 1
-            journal.progress(f"pass {journal.facts['n_passes']} over the corpus")
+            nonlocal n_passes
+            log.progress(f"pass {(n_passes := n_passes + 1)} over the corpus")
             value, gradient = problem.over_corpus(labelled, unlabeled, weights)
             own_value, own_gradient = objective.data_part((labelled, unlabeled), weights)
             return value - own_value, gradient - own_gradient
 
-        def solve_tilted(tilt: np.ndarray, start: np.ndarray, damping: float) -> Descent:
-            return self._minimise(objective.tilted(tilt).damped(start, damping), unlabeled, start, shares)
+        def solve_corrected(slope: np.ndarray, start: np.ndarray, damping: float) -> Descent:
+            return self._minimise(objective.plus_linear(slope).damped(start, damping), unlabeled, start, shares)
 
         # With few sampled rows a class, a free first move would leave the minimum that annealing found for a worse one.
         cautious, sample = problem.corpus.n_classes > MANY_CLASSES, objective.plus(unlabeled)
-        return refine(sample, excess, solve_tilted, descent.weights, self.tol, self.max_iter, cautious)
+        descent = refine(sample, excess, solve_corrected, descent.weights, self.tol, self.max_iter, cautious)
+        return descent, replace(found, n_passes=n_passes)
 
     def _estimated_shares(self, corpus: Corpus, scores: np.ndarray) -> np.ndarray:
         """What each class wins under the supervised model, once the pull of having more labels is divided out."""
@@ -172,9 +169,8 @@ class MarginMethod(Method):
         return shares / shares.sum()
 
 
-def _space(corpus: Corpus, sample: Rows, wide: bool, n_components: int | None) -> Space:
+def _projection(corpus: Corpus, sample: Rows, wide: bool, n_components: int | None) -> Projection:
     if wide and n_components and corpus.n_classes > MANY_CLASSES:
         # Many classes shrink the sample, yet need more rows to show their axes.
-        return Space.fit(corpus, "auto", n_components)
-    X = sample.X[:: len(sample) // SPARSE_SAMPLE_ROWS + 1]
-    return Space.from_sample(X if wide and sp.issparse(X) else to_dense(X), "auto", n_components, corpus.seed)
+        return Projection.fit(corpus.dataset, "auto", n_components)
+    return Projection.from_rows(sample.X, "auto", n_components, corpus.seed)

@@ -1,18 +1,17 @@
 """Entropy regularisation (Grandvalet and Bengio, 2005)."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from sslspark.methods.margin.base import MarginMethod
 from sslspark.methods.margin.machine import MANY_CLASSES, kernel_param
-from sslspark.params import number, one_of, param
+from sslspark.params import declared, number, one_of, param
 from sslspark.solvers.losses import Loss, cross_entropy, entropy, share_divergence
 from sslspark.solvers.objective import Objective, Term
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class EntropyRegularizedLogistic(MarginMethod):
     """Multinomial logistic regression that prefers to be sure of the unlabeled rows.
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
-from sslspark.journal import Journal
+from sslspark.log import RunLog
 from sslspark.params import integer, one_of, param
 from sslspark.solvers.objective import Descent
 
@@ -26,12 +27,8 @@ def kernel_param(default: str) -> Any:
 
 
 def n_landmarks_param() -> Any:
-    return param(1000, "rows that span the rbf kernel, which is exact if the corpus has no more than this", integer(1))
-
-
-def check_landmarks(n_landmarks: int) -> None:
-    if n_landmarks > MOST_LANDMARKS:
-        raise InputError(f"n_landmarks has a cubic cost and is at most {MOST_LANDMARKS:,}; fewer scale to any rows")
+    meaning = "rows that span the rbf kernel, which is exact if the corpus has no more; its cost is cubic in them"
+    return param(1000, meaning, integer(1, MOST_LANDMARKS))
 
 
 def is_linear(kernel: str, gamma: float | None, columns: np.ndarray | None) -> bool:
@@ -57,12 +54,11 @@ def check_weights(width: int, n_columns: int) -> None:
         )
 
 
-def report(journal: Journal, descent: Descent) -> None:
-    journal.facts.update(
-        converged=descent.converged, n_iter=max(len(descent.objectives) - 1, 1), objectives=descent.objectives
-    )
+def report(log: RunLog, descent: Descent) -> Diagnostics:
     if not descent.converged:
-        journal.warn(
+        log.warn(
             "the solver stopped short of a minimum, at max_iter or a failed line search; raise it, or tol",
             ConvergenceWarning,
         )
+    n_iter = max(len(descent.objectives) - 1, 1)
+    return Diagnostics(converged=descent.converged, n_iter=n_iter, objectives=descent.objectives)

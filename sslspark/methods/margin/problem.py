@@ -1,17 +1,16 @@
 """What a margin method solves: a sample's features on the driver, and passes over the corpus behind them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix
 from sslspark.corpus import Corpus, Rows
-from sslspark.graph.space import NARROW
-from sslspark.methods.margin.features import Features, column_means, column_variances
+from sslspark.features.maps import FeatureMap, column_means, column_variances
+from sslspark.features.projection import NARROW
 from sslspark.solvers.losses import Loss
 from sslspark.solvers.objective import Term, centred_gradient, uncentred
 
@@ -33,7 +32,7 @@ def survey(corpus: Corpus) -> tuple[int, np.ndarray | None]:
 @dataclass(frozen=True)
 class Problem:
     corpus: Corpus
-    features: Features
+    features: FeatureMap
     labelled: Rows  # of the sample, with their features
     unlabeled: Rows
     centre: np.ndarray  # the mean features of the corpus's unlabeled rows
@@ -42,7 +41,7 @@ class Problem:
     n_unlabeled: int
 
     @classmethod
-    def of(cls, corpus: Corpus, features: Features, points: Rows, whole: bool) -> Problem:
+    def of(cls, corpus: Corpus, features: FeatureMap, points: Rows, whole: bool) -> Self:
         """From the sample's points, which may be the `whole` corpus."""
         labelled, unlabeled = (
             Rows(part.numbers, features.of(part.X), part.y)
@@ -86,15 +85,15 @@ def _storage(rows: Rows) -> tuple[int, list[np.ndarray]]:
     return rows.X.size, [np.unique(rows.X.indices)] if sp.issparse(rows.X) else []
 
 
-def _expansions(rows: Rows, features: Features, n_columns: int) -> Iterator[tuple[Rows, Rows]]:
+def _expansions(rows: Rows, features: FeatureMap, n_columns: int) -> Iterator[tuple[Rows, Rows]]:
     """Each chunk's labelled and unlabeled rows, expanded."""
     for span in features.chunks(rows.X, n_columns):
-        points = features.space.place(rows[span])
+        points = features.projection.place(rows[span])
         expanded = Rows(points.numbers, features.expand(points.X), points.y)
         yield expanded[points.labelled], expanded[~points.labelled] if points.labelled.any() else expanded
 
 
-def _census(rows: Rows, features: Features) -> tuple[Matrix, int, int]:
+def _census(rows: Rows, features: FeatureMap) -> tuple[Matrix, int, int]:
     total, n_labelled, n_unlabeled = 0, 0, 0
     for labelled, unlabeled in _expansions(rows, features, 1):
         total = total + (np.ones(len(unlabeled), np.float32) @ unlabeled.X).astype(np.float64)
@@ -103,7 +102,7 @@ def _census(rows: Rows, features: Features) -> tuple[Matrix, int, int]:
 
 
 def _evaluate(
-    rows: Rows, features: Features, losses: list[tuple[Loss, float]], weights: np.ndarray
+    rows: Rows, features: FeatureMap, losses: list[tuple[Loss, float]], weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
     total, gradient = 0.0, np.zeros_like(weights)
     for parts in _expansions(rows, features, weights.shape[1]):

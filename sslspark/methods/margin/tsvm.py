@@ -1,6 +1,6 @@
 """The transductive support vector machine (Vapnik, 1995), optimised as by Collobert et al. (2006)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -9,20 +9,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sslspark.corpus import Corpus
 from sslspark.errors import InputError
-from sslspark.methods.base import FEATURES
-from sslspark.methods.fit import Fit
+from sslspark.methods.fit import FEATURES
 from sslspark.methods.margin.base import MarginMethod
-from sslspark.methods.margin.model import MarginModel
-from sslspark.params import number, one_of, param
+from sslspark.params import declared, number, one_of, param
 from sslspark.solvers.cccp import cccp
 from sslspark.solvers.losses import Loss, bell, hinge, ramp_concave, ramp_convex, symmetric_ramp
-from sslspark.solvers.objective import Descent, Objective, Term
+from sslspark.solvers.objective import Descent, Objective, Term, affine
 from sslspark.solvers.switching import switch_labels
 
 MOST_SWITCHING_ROWS = 100_000
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class TSVM(MarginMethod):
     """A boundary with a wide margin on the labelled rows that also passes through few unlabeled ones.
 
@@ -54,11 +52,14 @@ class TSVM(MarginMethod):
     def decision_function(self, X: Any) -> np.ndarray:
         """f: a column for each class, or for two classes one value, positive for the second."""
         check_is_fitted(self, "model_")
-        X, model = validate_data(self, X, reset=False, **FEATURES), cast(MarginModel, self.model_)
-        values = np.vstack([model.decisions(X[span])[0] for span in model.features.chunks(X, len(self.classes_))])
+        X, model = validate_data(self, X, reset=False, **FEATURES), cast(Any, self.model_)
+        parts = (model.features.projection.transform(X[span]) for span in model.chunks(X))
+        weights = model.classifier.weights / self.sharpness
+        values = np.vstack([affine(model.features.expand(x.astype(float)), weights) * has[:, None] for x, has in parts])
         return values[:, 0] if len(self.classes_) == 2 else values
 
-    def _learn(self, corpus: Corpus) -> Fit:
+    def _check(self, corpus: Corpus) -> None:
+        super()._check(corpus)
         if self.optimizer == "switching":
             if corpus.engine.distributed or corpus.n_rows > MOST_SWITCHING_ROWS:
                 raise InputError(
@@ -67,7 +68,6 @@ class TSVM(MarginMethod):
                 )
             if self.class_shares is None:
                 raise InputError("optimizer='switching' keeps each class's count, so class_shares cannot be None")
-        return super()._learn(corpus)
 
     def _sample_size(self, corpus: Corpus, affordable: int) -> int:
         return corpus.n_rows if self.optimizer == "switching" else super()._sample_size(corpus, affordable)

@@ -1,6 +1,1 @@
 """Methods that learn from a stream, in constant memory."""
-
-METHODS = {
-    "online-manifold": ("manifold", "OnlineManifoldRegularization"),
-    "online-network": ("network", "OnlineNetwork"),
-}

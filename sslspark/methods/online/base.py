@@ -1,36 +1,35 @@
 """What the online methods share: `partial_fit`, and `fit` as a stream in random order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from sslspark.arrays import as_matrix, lottery, spans
-from sslspark.corpus import UNLABELED, Corpus, Rows
+from sslspark.arrays import as_matrix, hash_uniform, spans
+from sslspark.corpus import Corpus, Rows
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_shares_param
 from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
-from sslspark.graph.space import DENSE_SAMPLE_ROWS, SPARSE_SAMPLE_ROWS, Space
-from sslspark.methods.base import FEATURES, Method, encode_labels, vetted_labels
-from sslspark.methods.declarations import as_for_graphs
-from sslspark.methods.fit import Fit
-from sslspark.methods.learners import is_wide
-from sslspark.methods.online.stream import State, Stream, stream_space
-from sslspark.methods.refusals import require_labelled
-from sslspark.params import check_parameters, integer, one_of, param
-from sslspark.scores import Scores
-from sslspark.shares import class_shares_param
+from sslspark.features.projection import DENSE_SAMPLE_ROWS, Projection, is_wide
+from sslspark.methods.base import Method
+from sslspark.methods.declarations import as_for_graphs, require_labelled
+from sslspark.methods.fit import FEATURES
+from sslspark.methods.online.stream import State, Stream
+from sslspark.params import check_parameters, declared, integer, one_of, param
+from sslspark.pipeline import seeded
+from sslspark.scores import UNLABELED, Scores
+from sslspark.supervision.arrays import encode_labels, vetted_labels
 
 # Until a stream has this many rows, it starts afresh in a better-informed space each time they double.
 OPENING_ROWS = 2_000
 PERIODS_IN_A_HORIZON = 4
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class OnlineMethod(Method):
     """A method implements `_start` and `_update` on points, and keeps all that it knows in the state."""
 
@@ -61,28 +60,27 @@ class OnlineMethod(Method):
         raise NotImplementedError
 
     def _learn(self, corpus: Corpus) -> Fit:
-        size = SPARSE_SAMPLE_ROWS if is_wide(corpus.sample(1, 1).X) else DENSE_SAMPLE_ROWS
-        space = stream_space(corpus.sample(size, size).X, self.metric, self.n_components, corpus.seed)
-        points = Rows.stack(corpus.blocks.map(space.place).collect())
+        projection = Projection.fit(corpus.dataset, self.metric, self.n_components).in_double()
+        points = Rows.stack(corpus.blocks.map(projection.place).collect())
         require_labelled(points.labelled.sum())
         state = self._start(points.X[:: len(points) // DENSE_SAMPLE_ROWS + 1], corpus)
-        stream = Stream(space, state, corpus.n_rows, corpus.label_counts, corpus.seed, None)
+        stream = Stream(projection, state, corpus.n_rows, corpus.supervision.counts, corpus.seed, None)
         if self.horizon:
             return self._follow(stream, corpus)
         # The table's order says nothing about time, and may well follow the classes.
-        order = np.argsort(lottery(points.numbers, corpus.seed + 1))
+        order = np.argsort(hash_uniform(points.numbers, corpus.seed + 1))
         points = Rows(np.arange(len(order)), points.X[order], points.y[order])
         stream = replace(stream, state=self._update(state, points, corpus))
-        return Fit(corpus.blocks.map(stream.row_scores), stream)
+        return Fit(None, stream)
 
     def _follow(self, stream: Stream, corpus: Corpus) -> Fit:
         """Take a drifting table in its order, and label each row by the model of its own time."""
         blocks = []
         for rows in corpus.blocks.collect():
-            parts = [stream.row_scores(rows[:0])]
+            parts = [stream.fitted_scores(rows[:0])]
             for span in self._periods(len(rows)):
-                stream = replace(stream, state=self._advanced(stream.state, stream.space, rows[span], corpus))
-                parts.append(stream.row_scores(rows[span]))
+                stream = replace(stream, state=self._advanced(stream.state, stream.projection, rows[span], corpus))
+                parts.append(stream.fitted_scores(rows[span]))
             blocks.append(Scores.stack(parts))
         return Fit(corpus.engine.scatter(blocks), stream)
 
@@ -90,8 +88,8 @@ class OnlineMethod(Method):
         """Spans of rows within which drift can be ignored."""
         return spans(n_rows, self.horizon // PERIODS_IN_A_HORIZON if self.horizon else n_rows)
 
-    def _advanced(self, state: State, space: Space, rows: Rows, corpus: Corpus) -> State:
-        points = space.place(rows)
+    def _advanced(self, state: State, projection: Projection, rows: Rows, corpus: Corpus) -> State:
+        points = projection.place(rows)
         for span in self._periods(len(points)):
             state = self._update(state, points[span], corpus)
         return state
@@ -102,7 +100,7 @@ class OnlineMethod(Method):
         A class may first appear at any time; `classes` names some before they have a label.
         """
         check_parameters(self)
-        if hasattr(self, "table_model_") and self.table_model_.columns.features_col is None:
+        if self._table_model and self._table_model.columns.features_col is None:
             raise InputError(
                 "this model derives its features from a table's columns; partial_fit needs one fitted on vectors"
             )
@@ -118,10 +116,11 @@ class OnlineMethod(Method):
         with LocalEngine(1) as engine:
             corpus = Corpus.from_arrays(engine, X, codes, everyone)
             if stream is None:
-                corpus = self.seeded(corpus)
+                corpus = seeded(corpus, self.random_state)
             else:
                 stream = stream.widened(_places(known, everyone), len(everyone))
-                corpus = replace(corpus, label_counts=corpus.label_counts + stream.label_counts, seed=stream.seed)
+                supervision = replace(corpus.supervision, counts=corpus.supervision.counts + stream.label_counts)
+                corpus = replace(corpus, supervision=supervision, seed=stream.seed)
             numbers = np.arange(len(codes)) + (0 if stream is None else stream.n_rows)
             self.model_ = self._continued(stream, Rows(numbers, X, codes), corpus)
         self.classes_, self.sparse_input_ = everyone, sp.issparse(X)
@@ -137,15 +136,15 @@ class OnlineMethod(Method):
             rows, sample = opening, opening.X[:: len(opening) // DENSE_SAMPLE_ROWS + 1]
             # The first rows' principal axes may not be those of the later ones.
             count = None if self.n_components == "auto" and not is_wide(sample) else self.n_components
-            space = stream_space(sample, self.metric, count, corpus.seed)
-            state = self._start(space.transform(sample)[0], corpus)
+            projection = Projection.from_rows(sample, self.metric, count, corpus.seed).in_double()
+            state = self._start(projection.transform(sample)[0], corpus)
         else:
             assert stream is not None
-            space, state = stream.space, stream.state
-        state = self._advanced(state, space, rows, corpus)
+            projection, state = stream.projection, stream.state
+        state = self._advanced(state, projection, rows, corpus)
         # Copied, because the caller may fill the same array with its next batch.
         opening = opening[np.arange(n_rows)] if opening is not None and n_rows < OPENING_ROWS else None
-        return Stream(space, state, n_rows, corpus.label_counts, corpus.seed, opening)
+        return Stream(projection, state, n_rows, corpus.supervision.counts, corpus.seed, opening)
 
 
 def _union(*groups: np.ndarray) -> np.ndarray:

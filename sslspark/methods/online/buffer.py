@@ -1,8 +1,7 @@
 """A fixed number of points that stand for a whole stream, with the graph and the labels that it gave them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,7 +24,7 @@ class Buffer:
     votes: np.ndarray  # Z'Y
 
     @classmethod
-    def empty(cls, n_features: int, n_classes: int, n_neighbors: int) -> Buffer:
+    def empty(cls, n_features: int, n_classes: int, n_neighbors: int) -> Self:
         anchors, none = Anchors(np.zeros((0, n_features), np.float32), n_neighbors), np.zeros(0)
         return cls(anchors, none, none > 0, none, sp.csr_matrix((0, 0)), np.zeros((0, n_classes)))
 
@@ -34,7 +33,7 @@ class Buffer:
         """Z's column sums."""
         return np.asarray(self.overlap.sum(axis=1)).ravel()
 
-    def renewed(self, rows: Rows, priorities: np.ndarray, size: int) -> tuple[Buffer, np.ndarray]:
+    def renewed(self, rows: Rows, priorities: np.ndarray, size: int) -> "tuple[Buffer, np.ndarray]":
         """With the `size` points of highest priority, old or new; and which old ones stay, in the first places.
 
         The labelled rows together weigh as much as all the rows, as they do in the risk. A point
@@ -61,7 +60,7 @@ class Buffer:
             handing @ self.votes,
         ), staying
 
-    def absorbed(self, rows: Rows, fading: float) -> Buffer:
+    def absorbed(self, rows: Rows, fading: float) -> Self:
         """With the past weighted by `fading`, these rows' edges and labels added, and a step of online k-means."""
         weights = self.anchors.weights(rows.X)
         closest = weights.indices[weights.indptr[:-1]]  # before the conversion sorts them

@@ -1,23 +1,21 @@
 """Manifold regularisation on a stream, through a buffer of fixed size."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy.linalg
 
 from sslspark.arrays import reciprocal, row_sums, spans
 from sslspark.corpus import Corpus, Rows
-from sslspark.errors import InputError
-from sslspark.methods.fading import reach_of
+from sslspark.decision.novelty import squared_radius_of
+from sslspark.decision.priors import class_weights
 from sslspark.methods.online.base import OnlineMethod
 from sslspark.methods.online.buffer import Buffer
 from sslspark.methods.online.stream import priorities, spread_columns
-from sslspark.params import integer, number, one_of, param
+from sslspark.params import declared, integer, number, one_of, param
 from sslspark.scores import Scores
-from sslspark.shares import class_weights
 
 USUAL_BUFFER, LARGEST_BUFFER = 1_000, 8_000
 POINTS_PER_CLASS = 4
@@ -25,7 +23,7 @@ BATCH_ROWS = 2_000
 # The classifier is brought up to date once this share of the rows, or of the labels, is new to it.
 STALE = 0.1
 # By default the graph holds an average point this many times as firmly as one label does.
-STIFFNESS = 3.0
+GRAPH_WEIGHT = 3.0
 AMBIENT_SHARE = 0.02
 # Once a drifting stream's labels have faded below this weight, the classifier is only carried along.
 FAINTEST_LABELS = 1e-100
@@ -40,7 +38,7 @@ class Expansion:
     averaged: np.ndarray  # the mean of `latest` over the stream
     use_average: bool
     class_weights: np.ndarray
-    reach: float = 0.0
+    squared_radius: float = 0.0
     new_rows: float = 0.0  # since `latest` was solved for
     new_labels: float = 0.0
 
@@ -52,7 +50,7 @@ class Expansion:
             return np.zeros((len(points), coefficients.shape[1]))
         return self.buffer.anchors.weights(points) @ coefficients
 
-    def moved_to(self, buffer: Buffer, staying: np.ndarray) -> Expansion:
+    def moved_to(self, buffer: Buffer, staying: np.ndarray) -> Self:
         """On a renewed buffer, whose new points start with the classifier's value at them."""
         if buffer is self.buffer:
             return self
@@ -61,7 +59,7 @@ class Expansion:
         latest, averaged = np.hsplit(both, 2)
         return replace(self, buffer=buffer, latest=latest, averaged=averaged)
 
-    def widened(self, places: np.ndarray, n_classes: int) -> Expansion:
+    def widened(self, places: np.ndarray, n_classes: int) -> Self:
         votes, latest, averaged, weights = (
             spread_columns(values, places, n_classes)
             for values in (self.buffer.votes, self.latest, self.averaged, self.class_weights)
@@ -70,7 +68,7 @@ class Expansion:
         return replace(self, buffer=buffer, latest=latest, averaged=averaged, class_weights=weights)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class OnlineManifoldRegularization(OnlineMethod):
     """Follows the minimiser of the mean of the instantaneous risks
 
@@ -87,7 +85,10 @@ class OnlineManifoldRegularization(OnlineMethod):
     helps = "similar rows share a label, and they arrive as a stream that may drift or is too long to keep"
 
     buffer_size: int | str = param(
-        "auto", "points that stand for the stream; auto is 1,000, or 4 for each class", integer(2), one_of("auto")
+        "auto",
+        "points that stand for the stream; auto is 1,000, or 4 for each class",
+        integer(2, LARGEST_BUFFER),
+        one_of("auto"),
     )
     n_neighbors: int = param(5, "buffer points that each row is joined to", integer(2))
     smoothness: float | str = param(
@@ -106,10 +107,6 @@ class OnlineManifoldRegularization(OnlineMethod):
     def _size(self, n_classes: int) -> int:
         if isinstance(self.buffer_size, str):
             return int(np.clip(POINTS_PER_CLASS * n_classes, USUAL_BUFFER, LARGEST_BUFFER))
-        if self.buffer_size > LARGEST_BUFFER:
-            raise InputError(
-                f"buffer_size has a cubic cost and is at most {LARGEST_BUFFER:,}; method 'spreading' scales"
-            )
         return self.buffer_size
 
     def _start(self, sample: np.ndarray, corpus: Corpus) -> Expansion:
@@ -118,7 +115,9 @@ class OnlineManifoldRegularization(OnlineMethod):
 
     def _update(self, state: Expansion, points: Rows, corpus: Corpus) -> Expansion:
         size, horizon = self._size(corpus.n_classes), self.horizon or math.inf
-        state = replace(state, use_average=self.average, reach=max(state.reach, reach_of(points.X)))
+        state = replace(
+            state, use_average=self.average, squared_radius=max(state.squared_radius, squared_radius_of(points.X))
+        )
         for span in spans(len(points), max(BATCH_ROWS, size)):
             rows = points[span]
             state = state.moved_to(
@@ -143,7 +142,7 @@ class OnlineManifoldRegularization(OnlineMethod):
     def _leader(self, buffer: Buffer) -> np.ndarray:
         """The coefficients that minimise the risk so far."""
         mass, n_labels = buffer.mass, buffer.votes.sum()
-        usual = STIFFNESS * len(mass) / max(n_labels, 1)
+        usual = GRAPH_WEIGHT * len(mass) / max(n_labels, 1)
         graph = usual if isinstance(self.smoothness, str) else self.smoothness
         ambient = AMBIENT_SHARE * usual if isinstance(self.ambient_weight, str) else self.ambient_weight
         targets = buffer.votes * (mass.sum() / n_labels)

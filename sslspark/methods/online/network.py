@@ -1,21 +1,20 @@
 """A small neural network, trained online with a semi-supervised regulariser."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from sslspark.arrays import squared_norms, unit_length
 from sslspark.corpus import Corpus, Rows
+from sslspark.decision.novelty import squared_radius_of
+from sslspark.decision.priors import stated_prior
 from sslspark.graph.search import nearest
-from sslspark.methods.fading import reach_of
 from sslspark.methods.online.base import OnlineMethod
-from sslspark.methods.online.perceptron import Perceptron, disagreement, indecision
+from sslspark.methods.online.perceptron import Perceptron, disagreement, entropy_loss
 from sslspark.methods.online.stream import priorities, relabelled, spread_columns
-from sslspark.params import Rule, integer, number, param
-from sslspark.shares import stated_shares
+from sslspark.params import Rule, declared, integer, number, param
 from sslspark.solvers.losses import cross_entropy, softmax
 
 # In a step: one for each class, within these bounds.
@@ -37,7 +36,7 @@ LARGEST_INPUT = 100
 
 
 @dataclass(frozen=True)
-class Training:
+class NetworkState:
     scale: float  # brings the points' features to a variance of about 1
     network: Perceptron
     averaged: Perceptron
@@ -47,10 +46,10 @@ class Training:
     n_steps: int = 0
     n_replays: int = 0
     old_share: float = 1.0  # of the labels, those that the network started with
-    reach: float = 0.0
+    squared_radius: float = 0.0
 
     @classmethod
-    def untrained(cls, scale: float, widths: tuple[int, ...], seed: int, rows: Rows) -> Training:
+    def untrained(cls, scale: float, widths: tuple[int, ...], seed: int, rows: Rows) -> Self:
         """With empty buffers for such `rows`."""
         network, none = Perceptron.random(widths, np.random.default_rng(seed)), rows[np.arange(0)]
         zeros = replace(network, weights=np.zeros_like(network.weights))
@@ -62,7 +61,7 @@ class Training:
     def values(self, points: np.ndarray) -> np.ndarray:
         return softmax(self.averaged.forward(self.inputs(points.astype(np.float64)))[-1])
 
-    def widened(self, places: np.ndarray, n_classes: int) -> Training:
+    def widened(self, places: np.ndarray, n_classes: int) -> "NetworkState":
         def widen(network: Perceptron) -> Perceptron:
             *hidden, last = network.layers
             layers = [*hidden, spread_columns(last, places, n_classes)]
@@ -78,7 +77,7 @@ class Training:
         )
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class OnlineNetwork(OnlineMethod):
     """Adam on the labels' cross-entropy, plus `unlabeled_weight` times a mean over all rows of
 
@@ -116,17 +115,17 @@ class OnlineNetwork(OnlineMethod):
         1_500, "the most steps on replayed rows, besides those on new ones; a short stream gets fewer", integer(0)
     )
 
-    def _start(self, sample: np.ndarray, corpus: Corpus) -> Training:
+    def _start(self, sample: np.ndarray, corpus: Corpus) -> NetworkState:
         widths = (sample.shape[1], *map(int, self.hidden_layer_sizes), corpus.n_classes)
         sizes = squared_norms(sample).astype(np.float64)
         # Capped, so that no outlier sets the scale.
         variance = np.minimum(sizes, np.quantile(sizes, 0.99)).mean() / sample.shape[1]
         none = Rows(np.zeros(0, np.int64), sample[:0], np.zeros(0, np.int32))
-        return Training.untrained(float(variance or 1) ** -0.5, widths, corpus.seed, none)
+        return NetworkState.untrained(float(variance or 1) ** -0.5, widths, corpus.seed, none)
 
-    def _update(self, state: Training, points: Rows, corpus: Corpus) -> Training:
+    def _update(self, state: NetworkState, points: Rows, corpus: Corpus) -> NetworkState:
         labelled, others = Rows.stack([state.labelled, points[points.labelled]]), Rows.stack([state.others, points])
-        state = replace(state, reach=max(state.reach, reach_of(points.X)))
+        state = replace(state, squared_radius=max(state.squared_radius, squared_radius_of(points.X)))
         if len(labelled) and labelled.y.min() < labelled.y.max():
             chances = self._chances(labelled, corpus.n_classes)
             if 1 / (chances @ chances) < min(AMPLE_LABELS * corpus.n_classes, self.buffer_size):
@@ -138,7 +137,7 @@ class OnlineNetwork(OnlineMethod):
             others=self._kept(others, np.zeros(len(others), np.int32), corpus.seed),
         )
 
-    def _reconsidered(self, state: Training, new_share: float, seed: int) -> Training:
+    def _reconsidered(self, state: NetworkState, new_share: float, seed: int) -> NetworkState:
         """Started afresh, to be trained on the buffers, once enough of the labels are new since the last start.
 
         A network that has settled on few labels learns the next ones by heart, and leaves their clusters be.
@@ -146,8 +145,8 @@ class OnlineNetwork(OnlineMethod):
         old_share = state.old_share * (1 - new_share)
         if old_share > RESTART_SHARE:
             return replace(state, old_share=old_share)
-        fresh = Training.untrained(state.scale, state.network.widths, seed, state.labelled)
-        return replace(fresh, reach=state.reach)
+        fresh = NetworkState.untrained(state.scale, state.network.widths, seed, state.labelled)
+        return replace(fresh, squared_radius=state.squared_radius)
 
     def _kept(self, rows: Rows, groups: np.ndarray, seed: int) -> Rows:
         """The rows of highest priority, taken from each group in turn so that a rare class stays."""
@@ -156,8 +155,8 @@ class OnlineNetwork(OnlineMethod):
         return rows[np.sort(order[np.argsort(ranks, kind="stable")[: self.buffer_size]])]
 
     def _train(
-        self, state: Training, labelled: Rows, chances: np.ndarray, others: Rows, n_new: int, corpus: Corpus
-    ) -> Training:
+        self, state: NetworkState, labelled: Rows, chances: np.ndarray, others: Rows, n_new: int, corpus: Corpus
+    ) -> NetworkState:
         """Steps that take in each of the last `n_new` other rows, filled up with replayed ones."""
         rng = np.random.default_rng([corpus.seed, state.n_steps])
         due = min(
@@ -169,7 +168,9 @@ class OnlineNetwork(OnlineMethod):
         n_steps = max(n_steps, math.ceil(STEPS_IN_A_HORIZON * n_new / (self.horizon or math.inf)))
         replayed = rng.integers(len(others), size=n_steps * size - n_new)
         batches = rng.permutation(np.append(np.arange(len(others) - n_new, len(others)), replayed)).reshape(n_steps, -1)
-        lessons = rng.choice(len(labelled), (n_steps, np.clip(corpus.n_classes, FEWEST_LABELS, MOST_LABELS)), p=chances)
+        labelled_batches = rng.choice(
+            len(labelled), (n_steps, np.clip(corpus.n_classes, FEWEST_LABELS, MOST_LABELS)), p=chances
+        )
         survey = others.X[batches.ravel()[:SURVEY_ROWS]]
         radius = self.radius * _spacing(survey) * state.scale
         shares = self._shares(survey, labelled[np.unique(rng.choice(len(labelled), SURVEY_ROWS, p=chances))], corpus)
@@ -178,14 +179,14 @@ class OnlineNetwork(OnlineMethod):
         network, averaged, mean, squares = (
             replace(part, weights=part.weights.copy()) for part in (state.network, state.averaged, *state.moments)
         )
-        for step, (batch, lesson) in enumerate(zip(batches, lessons, strict=True), state.n_steps + 1):
-            gradient = network.descent(state.inputs(labelled.X[lesson]), labelled.y[lesson], cross_entropy)[1]
+        for step, (batch, given) in enumerate(zip(batches, labelled_batches, strict=True), state.n_steps + 1):
+            gradient = network.descent(state.inputs(labelled.X[given]), labelled.y[given], cross_entropy)[1]
             if self.unlabeled_weight:
                 points, first = state.inputs(others.X[batch]), rng.integers(3 * size)
                 signals = network.forward(points)
                 beliefs = softmax(signals[-1])
                 moved = network.adversaries(points, beliefs, nudges[first : first + size], radius)
-                pull = network.gradient(signals, indecision(signals[-1], lesson, shares)[1] / size)
+                pull = network.gradient(signals, entropy_loss(signals[-1], given, shares)[1] / size)
                 pull += network.descent(moved, beliefs, disagreement)[1]
                 gradient += np.float32(self.unlabeled_weight * min(step / RISING_STEPS, 1)) * pull
             mean.weights[:] += (1 - MOMENTUM) * (gradient - mean.weights)
@@ -215,13 +216,13 @@ class OnlineNetwork(OnlineMethod):
         """Unless they are stated, those of the surveyed rows' nearest labels."""
         if corpus.n_classes > self.batch_size:
             return None  # a batch could have every class's share only by being unsure of each row
-        shares = stated_shares(self.class_shares, corpus)
+        shares = stated_prior(self.class_shares, corpus)
         if self.class_shares == "estimated":
             shares = np.bincount(labelled.y[nearest(survey, labelled.X, 1)[1][:, 0]], minlength=corpus.n_classes) + 0.5
         if shares is None:
             return None
         # A class without a label yet must not be handed a cluster.
-        shares = shares * (corpus.label_counts > 0) + 1e-9
+        shares = shares * (corpus.supervision.counts > 0) + 1e-9
         return shares / shares.sum()
 
 

@@ -1,7 +1,5 @@
 """A multi-layer perceptron in NumPy, and the gradient of its semi-supervised loss."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -22,7 +20,7 @@ class Perceptron:
     weights: np.ndarray
 
     @classmethod
-    def random(cls, widths: tuple[int, ...], rng: np.random.Generator) -> Perceptron:
+    def random(cls, widths: tuple[int, ...], rng: np.random.Generator) -> "Perceptron":
         """For points of length about 1. The last layer starts at zero, so no class is favoured."""
         network = cls(widths, np.zeros(sum((left + 1) * right for left, right in pairwise(widths)), np.float32))
         for layer in network.layers[:-1]:
@@ -83,7 +81,7 @@ def disagreement(scores: np.ndarray, beliefs: np.ndarray) -> tuple[float, np.nda
     return -float((beliefs * logs).sum(dtype=np.float64)), np.exp(np.maximum(logs, -40)) - beliefs
 
 
-def indecision(scores: np.ndarray, y: np.ndarray, shares: np.ndarray | None) -> tuple[float, np.ndarray]:
+def entropy_loss(scores: np.ndarray, y: np.ndarray, shares: np.ndarray | None) -> tuple[float, np.ndarray]:
     """Low when each row is sure of its class, and the classes have their shares."""
     value, slopes = entropy(scores, y)
     spread, pulls = (0.0, 0.0) if shares is None else share_divergence(scores, y, shares)

@@ -1,8 +1,1 @@
 """Methods that carry labels along the edges of a graph."""
-
-METHODS = {
-    "spreading": ("spreading", "LabelSpreading"),
-    "harmonic": ("harmonic", "LabelPropagation"),
-    "poisson": ("poisson", "PoissonLearning"),
-    "mincut": ("mincut", "MinCut"),
-}

@@ -1,32 +1,31 @@
-"""The stages that the propagation methods share: graph, solve, class shares, landmarks."""
+"""What the propagation methods share: one linear system on the graph, with a column for each class."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from sklearn.exceptions import ConvergenceWarning
 
 from sslspark.arrays import Matrix, spans
 from sslspark.corpus import Corpus
+from sslspark.decision.model import Fit
+from sslspark.decision.priors import class_shares_param
+from sslspark.decision.transduction import transduced, unpermute
+from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.graph.blocks import Graph
 from sslspark.graph.build import GraphSettings
-from sslspark.graph.space import Space
 from sslspark.graph.systems.conjugate_gradient import Convergence, Stopping, System, conjugate_gradient
 from sslspark.graph.systems.truncated import truncated_jacobi
+from sslspark.log import RunLog
 from sslspark.methods.base import Method
-from sslspark.methods.fit import Fit
-from sslspark.methods.propagation.readout import Readout
-from sslspark.methods.propagation.seeds import Seeds
-from sslspark.methods.propagation.transduction import bring_home, conclude
-from sslspark.params import integer, number, one_of, param
+from sslspark.methods.propagation.seeds import Readout, Seeds
+from sslspark.params import declared, integer, number, one_of, param
 from sslspark.scores import CLASSES_KEPT, Scores
-from sslspark.shares import class_shares_param, stated_shares
 
 # Classes are solved in chunks of about this many values, on one machine or in one task, and at least this many classes.
-VALUES_AT_ONCE, VALUES_A_TASK = 1 << 23, 1 << 22
+VALUES_A_SOLVE, VALUES_A_TASK = 1 << 23, 1 << 22
 FEWEST_CLASSES_AT_ONCE = 16
 # Beyond both of these, carrying this many columns in each row is several times faster than solving for all.
 MANY_COLUMNS, MANY_VALUES, KEPT_COLUMNS = 256, 1 << 25, 8
@@ -40,8 +39,9 @@ def tol_param(default: float) -> Any:
     return param(default, "the relative residual at which the solver stops", number(0, 1))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class Propagation(GraphSettings, Method):
+    reports = "n_edges recall converged n_iter residuals truncated solved_on"
     takes_graph = True
     fades_with_distance: ClassVar[bool] = False  # so that a row's small scores may be dropped
 
@@ -63,35 +63,24 @@ class Propagation(GraphSettings, Method):
     def _propagator(self, corpus: Corpus, graph: Graph, seeds: Blocks[Seeds], solve: Solve) -> Propagator:
         raise NotImplementedError
 
+    def _geometry(self, corpus: Corpus) -> GraphSettings:
+        return self
+
     def _learn(self, corpus: Corpus) -> Fit:
-        graph, space, points = self._graph(corpus)
-        return self._conclude(corpus, self.propagate(corpus, graph), space, points)
+        scores, diagnostics = self._propagate(corpus)
+        return self._transduced(corpus, scores, self.class_shares)._replace(diagnostics=diagnostics)
 
-    def _conclude(self, corpus: Corpus, scores: Blocks[Scores], space: Space | None, points: Corpus | None) -> Fit:
-        adopt = corpus.graph is None and self.kernel == "knn"
-        return conclude(corpus, scores, self.class_shares, space, points, adopt)
+    def _transduced(self, corpus: Corpus, scores: Blocks[Scores], prior: Any) -> Fit:
+        return Fit(*transduced(corpus, scores, prior, adopt=not corpus.has_own_graph and self.kernel == "knn"))
 
-    def _graph(self, corpus: Corpus) -> tuple[Graph, Space | None, Corpus | None]:
-        """The user's graph or a new one; and if there are features, their space and the rows' points in it."""
-        stated_shares(self.class_shares, corpus)  # refuses bad shares before the long work
-        space = points = None
-        with corpus.journal.stage("graph"):
-            if corpus.graph is None or corpus.n_features:
-                space, points = self.place(corpus)
-            if (graph := corpus.graph) is None:
-                assert space is not None and points is not None
-                graph = self.connect(points, space)
-        corpus.journal.facts["n_edges"] = graph.n_edges
-        return graph, space, points
-
-    def propagate(self, corpus: Corpus, graph: Graph, readout: Readout | None = None) -> Blocks[Scores]:
-        """The method's own scores on a graph, aligned with the corpus's blocks."""
-        readout = readout or Readout()
+    def _propagate(self, corpus: Corpus, readout: Readout | None = None) -> tuple[Blocks[Scores], Diagnostics]:
+        """The method's own scores on the corpus's graph, aligned with its blocks."""
+        graph, readout = cast(Graph, corpus.graph), readout or Readout()
         runs: list[Convergence] = []
         each = readout.columns_per_class
         n_columns = corpus.n_classes * each
-        corpus.journal.facts["truncated"] = truncated = self._truncates(corpus.n_rows, n_columns)
-        stop = Stopping(corpus.n_rows, self.tol, self.max_iter, corpus.journal.progress)
+        truncated = self._truncates(corpus.n_rows, n_columns)
+        stop = Stopping(corpus.n_rows, self.tol, self.max_iter, corpus.log.progress)
         with ExitStack() as stack:
             results = stack.enter_context(corpus.engine.scope())
             if self._solves_on_driver(corpus, graph):
@@ -117,9 +106,8 @@ class Propagation(GraphSettings, Method):
                     best.release()
                 best = kept[0]
             assert best is not None
-            results.append(bring_home(corpus, graph, best))
-        self._report(corpus, graph, runs)
-        return results[0]
+            results.append(unpermute(corpus, graph.blocks.map(lambda block, own: (block.numbers, own), best)))
+        return results[0], _report(corpus.log, runs) | Diagnostics(truncated=truncated, solved_on=graph.engine.name)
 
     def _truncates(self, n_rows: int, n_columns: int) -> bool:
         if self.truncate is True and not self.fades_with_distance:
@@ -134,22 +122,18 @@ class Propagation(GraphSettings, Method):
         score_bytes = 8 * corpus.n_rows * min(corpus.n_classes, CLASSES_KEPT)
         return self.solve == "driver" or graph.nbytes + score_bytes <= corpus.engine.driver_budget
 
-    def _report(self, corpus: Corpus, graph: Graph, runs: list[Convergence]) -> None:
-        worst = max(runs, key=lambda run: (not run.converged, run.iterations))
-        corpus.journal.facts.update(
-            converged=worst.converged,
-            n_iter=worst.iterations,
-            residuals=worst.residuals,
-            solved_on=graph.engine.name,
-        )
-        if not worst.converged:
-            corpus.journal.warn(
-                f"the solver stopped after {worst.iterations} iterations without converging, so some labels "
-                "may be wrong or missing; raise max_iter or tol",
-                ConvergenceWarning,
-            )
-
 
 def _columns_at_once(graph: Graph, n_rows: int) -> int:
-    values = VALUES_A_TASK * graph.blocks.count if graph.engine.distributed else VALUES_AT_ONCE
+    values = VALUES_A_TASK * graph.blocks.count if graph.engine.distributed else VALUES_A_SOLVE
     return max(FEWEST_CLASSES_AT_ONCE, values // n_rows)
+
+
+def _report(log: RunLog, runs: list[Convergence]) -> Diagnostics:
+    worst = max(runs, key=lambda run: (not run.converged, run.iterations))
+    if not worst.converged:
+        log.warn(
+            f"the solver stopped after {worst.iterations} iterations without converging, so some labels "
+            "may be wrong or missing; raise max_iter or tol",
+            ConvergenceWarning,
+        )
+    return Diagnostics(converged=worst.converged, n_iter=worst.iterations, residuals=worst.residuals)

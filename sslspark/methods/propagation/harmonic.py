@@ -1,7 +1,5 @@
 """The harmonic function (Zhu, Ghahramani and Lafferty, 2003)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from sslspark.arrays import Matrix, positive_part
@@ -11,9 +9,10 @@ from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.systems.conjugate_gradient import System
 from sslspark.methods.propagation.base import Propagation, Propagator, Solve
 from sslspark.methods.propagation.seeds import Seeds
+from sslspark.params import declared
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class LabelPropagation(Propagation):
     """Given labels are fixed, and every other row is the mean of its neighbours: (D - W)_uu F_u = W_ul Y_l.
 

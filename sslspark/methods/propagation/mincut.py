@@ -1,20 +1,19 @@
 """The minimum cut (Blum and Chawla, 2001), with expansion moves for many classes (Boykov, Veksler and Zabih, 2001)."""
 
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
-import scipy.sparse as sp
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import UNLABELED, Corpus
-from sslspark.graph.matrix import weight_matrix
-from sslspark.methods.fit import Fit
+from sslspark.corpus import Corpus
+from sslspark.decision.model import Fit
+from sslspark.decision.transduction import transduced
+from sslspark.diagnostics import Diagnostics
+from sslspark.graph.blocks import Graph
+from sslspark.graph.conversions import weight_matrix
 from sslspark.methods.propagation.spreading import LabelSpreading
-from sslspark.methods.propagation.transduction import conclude
-from sslspark.params import number, param
-from sslspark.scores import Scores
+from sslspark.params import declared, number, param
+from sslspark.scores import UNLABELED, Scores
 from sslspark.solvers.cuts import cut_weight, expand_classes
 
 # The guide never holds a class to be less likely than this.
@@ -23,7 +22,7 @@ LEAST_PROBABILITY = 1e-6
 CUT_SHARE = 0.51
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class MinCut(LabelSpreading):
     """Labels y that keep the given ones and minimise sum_{i<j} w_ij [y_i != y_j] - guidance sum_i d_i log p_i(y_i).
 
@@ -37,28 +36,29 @@ class MinCut(LabelSpreading):
     """
 
     helps = "few edges join the classes, and labels that agree with their neighbours are wanted"
+    reports = f"{LabelSpreading.reports} cut_weight objectives"
     distributed = False
     solve: ClassVar[str] = "auto"  # type: ignore[misc]  # a parameter only on Spark
 
     guidance: float = param(
         0.5,
-        "the weight of label spreading's opinion of a row against the row's edges; 0 is the plain minimum cut",
+        "the weight of label spreading's scores for a row against the row's edges; 0 is the plain minimum cut",
         number(0, closed=True),
     )
 
     def _learn(self, corpus: Corpus) -> Fit:
-        graph, space, points = self._graph(corpus)
-        spread = conclude(corpus, self.propagate(corpus, graph), self.class_shares, None, points, adopt=False).scores
-        y = np.concatenate(corpus.labels.collect())
-        guide, weights = Scores.stack(spread.collect()).settled(y), weight_matrix(graph, corpus.n_rows)
+        spread, diagnostics = self._propagate(corpus)
+        spread = transduced(corpus, spread, self.class_shares, adopt=False)[0]
+        y = np.concatenate(corpus.supervision.labels.collect())
+        guide = Scores.stack(spread.collect()).clamped(y)
+        weights = weight_matrix(cast(Graph, corpus.graph), corpus.n_rows)
         free = guide.has_evidence & (y == UNLABELED)
         rewards = _rewards(guide, free, self.guidance * (weights @ np.ones(len(y))), corpus.n_classes)
-        labels, energies = expand_classes(weights, rewards, guide.winners()[0], free, corpus.journal.progress)
-        corpus.journal.facts.update(cut_weight=cut_weight(weights, labels), objectives=energies)
-        cut = guide.settled(labels)
+        labels, energies = expand_classes(weights, rewards, guide.winners()[0], free, corpus.log.progress)
+        diagnostics |= Diagnostics(cut_weight=cut_weight(weights, labels), objectives=energies)
+        cut = guide.clamped(labels)
         scores = Scores(CUT_SHARE * cut.values + (1 - CUT_SHARE) * guide.values, cut.classes)
-        blocks = corpus.engine.scatter([scores[start:stop] for start, stop in pairwise(corpus.starts)])
-        return conclude(corpus, blocks, None, space, points, adopt=corpus.graph is None and self.kernel == "knn")
+        return self._transduced(corpus, corpus.aligned(scores), None)._replace(diagnostics=diagnostics)
 
 
 def _rewards(guide: Scores, free: np.ndarray, strengths: np.ndarray, n_classes: int) -> Matrix:
@@ -67,5 +67,4 @@ def _rewards(guide: Scores, free: np.ndarray, strengths: np.ndarray, n_classes: 
     leads = np.diff(np.partition(values[free], -2, axis=1)[:, -2:]).ravel()
     # In units of a typical row's lead, so that a diffident guide holds the cut as firmly as a sure one.
     values = values * (strengths / (np.median(leads[leads > 0]) if leads.any() else 1))[:, None]
-    starts = np.arange(0, values.size + 1, values.shape[1])
-    return sp.csr_matrix((values.ravel(), guide.row_classes.ravel(), starts), (len(values), n_classes))
+    return Scores(values, guide.classes).matrix(n_classes)

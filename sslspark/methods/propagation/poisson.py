@@ -1,7 +1,5 @@
 """Poisson learning (Calder, Cook, Thorpe and Slepčev, 2020)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,12 +12,13 @@ from sslspark.graph.keys import positions_in
 from sslspark.graph.systems.conjugate_gradient import System
 from sslspark.methods.propagation.base import Propagation, Propagator, Solve
 from sslspark.methods.propagation.seeds import Seeds
+from sslspark.params import declared
 
 # The Laplacian is singular; this share of the degrees keeps rounding errors out of its null space.
 RIDGE = 1e-9
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class PoissonLearning(Propagation):
     """Labels are sources and sinks, not fixed values: (D - W) U = Y - mean(Y) on the labelled rows.
 

@@ -1,4 +1,4 @@
-"""The given labels, placed on a graph's blocks."""
+"""The given labels, as columns on a graph's blocks, and how the solved columns become scores."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix
+from sslspark.corpus import Corpus
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph, GraphBlock
+from sslspark.scores import Scores
 
 
 class Seeds(NamedTuple):
@@ -31,3 +33,16 @@ class Seeds(NamedTuple):
 def _locate(block: GraphBlock, numbers: np.ndarray, y: np.ndarray, sparse: bool) -> Seeds:
     _, vertices, labelled = np.intersect1d(block.numbers, numbers, assume_unique=True, return_indices=True)
     return Seeds(len(block), vertices, y[labelled], sparse)
+
+
+class Readout:
+    """One column for each class. A subclass may split each class's labels over several adjacent columns."""
+
+    columns_per_class = 1
+
+    def sources(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
+        """The labelled rows' numbers, and the column that each is a source in."""
+        return corpus.given()
+
+    def scores(self, graph: Graph, columns: Blocks[Matrix], classes: slice) -> Blocks[Scores]:
+        return columns.map(Scores.of, first_class=classes.start)

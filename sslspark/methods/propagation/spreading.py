@@ -1,21 +1,23 @@
 """Label spreading (Zhou, Bousquet, Lal, Weston and Schölkopf, 2004)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from sslspark.arrays import Matrix, positive_part, scale_rows
 from sslspark.corpus import Corpus
+from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.systems.conjugate_gradient import System
 from sslspark.methods.propagation.base import Propagation, Propagator, Solve
-from sslspark.methods.propagation.seeds import Seeds
-from sslspark.params import number, one_of, param
+from sslspark.methods.propagation.seeds import Readout, Seeds
+from sslspark.params import declared, number, one_of, param
+from sslspark.scores import Scores
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@declared
 class LabelSpreading(Propagation):
     """Scores that are smooth on the graph and near the given labels Y: ((1 - alpha) I + alpha L) F = Y.
 
@@ -29,6 +31,7 @@ class LabelSpreading(Propagation):
     """
 
     helps = "similar rows share a label; copes with some wrong labels"
+    reports = f"{Propagation.reports} alpha"
     fades_with_distance = True
 
     alpha: float | str = param(
@@ -39,9 +42,15 @@ class LabelSpreading(Propagation):
     )
     laplacian: str = param("normalized", "the graph Laplacian", one_of("normalized", "plain"))
 
+    def _alpha(self, corpus: Corpus) -> float:
+        return 1 - 0.1 * math.sqrt(corpus.n_labelled / corpus.n_rows) if self.alpha == "auto" else float(self.alpha)
+
+    def _propagate(self, corpus: Corpus, readout: Readout | None = None) -> tuple[Blocks[Scores], Diagnostics]:
+        scores, diagnostics = super()._propagate(corpus, readout)
+        return scores, replace(diagnostics, alpha=self._alpha(corpus))
+
     def _propagator(self, corpus: Corpus, graph: Graph, seeds: Blocks[Seeds], solve: Solve) -> Propagator:
-        alpha = 1 - 0.1 * math.sqrt(corpus.n_labelled / corpus.n_rows) if self.alpha == "auto" else float(self.alpha)
-        corpus.journal.facts["alpha"] = alpha
+        alpha = self._alpha(corpus)
         normalized = self.laplacian == "normalized"
 
         def propagate(classes: slice) -> Blocks[Matrix]:

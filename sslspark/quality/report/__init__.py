@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sslspark.errors import InputError
-from sslspark.tables.sheets import check_file, write_whole
+from sslspark.io.sheets import check_file, write_whole
 
 SUFFIXES = (".html", ".htm")
 

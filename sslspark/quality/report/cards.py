@@ -14,17 +14,12 @@ ACCURACY = "Estimated accuracy"
 def cards(findings: Findings) -> list[Markup]:
     """A class that is missed comes before an accuracy that would hide it."""
     if not (estimate := findings.assessment.estimate):
-        leading = [_card(ACCURACY, "Unknown", f"There is no estimate, because {findings.assessment.no_estimate}.")]
+        reason = findings.spelt(f"There is no estimate, because {findings.assessment.no_estimate}.")
+        leading = [_card(ACCURACY, "Unknown", reason)]
     else:
         leading = [_recall_card(estimate.neglected)] if estimate.neglected else []
         leading.append(_accuracy_card(findings, estimate))
     return [*leading, _gain_card(findings), _rows_card(findings)]
-
-
-def count_inferred(findings: Findings) -> int:
-    """Those that reach the run's confidence threshold."""
-    summary = findings.summary
-    return summary["rows"] - sum(summary["given"].values()) - summary["without_label"]
 
 
 def _recall_card(figures: ClassFigures) -> Markup:
@@ -44,9 +39,9 @@ def _accuracy_card(findings: Findings, estimate: Estimate) -> Markup:
         figure, detail = "Not shown to beat guessing", f"It is {figure}: {detail}"
     floor = "at least " * guess.is_floor
     parts = [detail, " Always guessing ", quoted(guess.label), f" gets {floor}{guess.accuracy:.1%}."]
-    if estimate.held_out and (lone := list(findings.summary["given"].values()).count(1)):
+    if estimate.held_out and (lone := list(findings.counts.given.values()).count(1)):
         parts.append(f" The estimate cannot speak for the {lone:,} class(es) with a single label.")
-    if findings.kept[0] > count_inferred(findings):
+    if findings.kept[0] > findings.counts.n_inferred:
         parts.append(" Rows below the confidence threshold are included.")
     return _card(ACCURACY, figure, *parts)
 
@@ -66,11 +61,11 @@ def _gain_card(findings: Findings) -> Markup:
 
 
 def _rows_card(findings: Findings) -> Markup:
-    summary = findings.summary
-    detail = f"Beside {sum(summary['given'].values()):,} given, and {summary['without_label']:,} left without one"
-    if summary["min_confidence"]:
-        detail += f" ({summary['abstained']:,} for a confidence below {summary['min_confidence']:g})"
-    return _card("Labels inferred", f"{count_inferred(findings):,}", detail + ".")
+    counts = findings.counts
+    detail = f"Beside {counts.n_given:,} given, and {counts.without_label:,} left without one"
+    if counts.min_confidence:
+        detail += f" ({counts.abstained:,} for a confidence below {counts.min_confidence:g})"
+    return _card("Labels inferred", f"{findings.counts.n_inferred:,}", detail + ".")
 
 
 def _card(heading: str, figure: str, *detail: Any) -> Markup:

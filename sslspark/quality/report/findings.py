@@ -1,9 +1,9 @@
 """Everything that a report shows. Its size does not depend on the corpus's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,20 +11,16 @@ import pyarrow.compute as pc
 
 from sslspark.arrays import to_dense
 from sslspark.corpus import Corpus, Rows, Sampler
+from sslspark.data.blocks import plain
 from sslspark.engine import Blocks
-from sslspark.errors import InputError
-from sslspark.graph.space import Space
-from sslspark.quality.assessment import TOO_FEW, Assessment
+from sslspark.features.projection import Projection
+from sslspark.quality.assessment import Assessment, Counts
 from sslspark.quality.audit import Audit
 from sslspark.quality.inferred import look_up, tickets
+from sslspark.quality.suggestion import most_useful
 from sslspark.quality.suspects import Suspects, find_suspects
-from sslspark.quality.validation import names_rows, open_trial
 from sslspark.scores import Scores
-from sslspark.tables.columns import plain
-from sslspark.tables.corpus import TableCorpus
-
-if TYPE_CHECKING:
-    from sslspark.methods.base import Method
+from sslspark.table_corpus import TableCorpus
 
 CLASSES_SHOWN = 20
 ROWS_LISTED = 15
@@ -44,7 +40,7 @@ class Map:
 @dataclass(frozen=True)
 class Findings:
     method: str
-    summary: dict[str, Any]
+    counts: Counts
     assessment: Assessment
     kept: np.ndarray  # rows that reach each of bounds.THRESHOLDS
     columns: dict[str, Any] | None  # those that were used, and why others were left out
@@ -56,21 +52,7 @@ class Findings:
     headings: list[str]  # of the id and the columns that were asked for
     cells: dict[int, tuple]  # under those headings, by row number
     warnings: list[str]
-
-
-def with_folds(assessment: Assessment, method: "Method", corpus: Corpus) -> Assessment:
-    """For a method that left none of its own."""
-    if assessment.held_out:
-        return assessment
-    try:
-        with open_trial(corpus, whole=names_rows(method)) as trial:
-            baseline = trial.baseline()
-            sampled = trial.corpus.n_rows if trial.corpus.n_rows < corpus.n_rows else None
-            held_out = trial.held_out(method)
-            return replace(assessment, held_out=held_out, baseline=baseline, sampled=sampled, untested=TOO_FEW)
-    except InputError as error:
-        corpus.journal.warn(f"the report has no held-out labels, since the method refused a fold: {error}")
-        return replace(assessment, untested="the method refused to fit with some of the labels held out")
+    spelt: Callable[[str], str] = str  # puts a message's keywords as the caller knows them
 
 
 def gather(
@@ -78,20 +60,19 @@ def gather(
     source: TableCorpus,
     scores: Blocks[Scores],
     audit: Audit,
-    summary: dict[str, Any],
+    counts: Counts,
+    assessment: Assessment,
     shown: Sequence[str],
 ) -> Findings:
-    from sslspark.quality.suggestion import suggest_rows
-
-    corpus, assessment = source.corpus, summary["assessment"]
-    inferred = np.array(list(summary["predicted"].values())) - corpus.label_counts
-    largest = np.lexsort([-corpus.label_counts, -inferred])[:CLASSES_SHOWN]
-    pick = partial(_examples, classes=source.classes.take(largest), least=summary["min_confidence"], seed=corpus.seed)
+    corpus = source.corpus
+    inferred = np.array(list(counts.labelled.values())) - corpus.supervision.counts
+    largest = np.lexsort([-corpus.supervision.counts, -inferred])[:CLASSES_SHOWN]
+    pick = partial(_examples, classes=source.classes.take(largest), least=counts.min_confidence, seed=corpus.seed)
     candidates = audit.inferred.rows.map(lambda rows: _merged(pick(rows)))
     examples = pick(candidates.reduce(lambda *parts: _merged(pick(pa.concat_tables(parts)))))
-    suspects = assessment.held_out and find_suspects(assessment.held_out)
+    suspects = find_suspects(assessment.held_out) if assessment.held_out else None
     budget = min(ROWS_LISTED, corpus.n_rows - corpus.n_labelled)
-    suggested = np.asarray(suggest_rows(corpus, budget, scores) if budget else [], np.int64)
+    suggested = np.asarray(most_useful(corpus, budget, scores) if budget else [], np.int64)
 
     listed = [
         suggested,
@@ -103,10 +84,10 @@ def gather(
     cells = dict(zip(numbers.tolist(), zip(*(column.to_pylist() for column in rows.columns), strict=True), strict=True))
     return Findings(
         method=method,
-        summary=summary,
+        counts=counts,
         assessment=assessment,
         kept=audit.inferred.kept,
-        columns=corpus.journal.facts.get("columns"),
+        columns=source.column_account,
         largest=largest.tolist(),
         map=_map(corpus, scores),
         examples=examples,
@@ -114,7 +95,7 @@ def gather(
         suggested=suggested,
         headings=rows.column_names,
         cells=cells,
-        warnings=list(map(str, corpus.journal.warnings)),
+        warnings=list(map(str, corpus.log.warnings)),
     )
 
 
@@ -143,7 +124,7 @@ def _map(corpus: Corpus, scores: Blocks[Scores]) -> Map | None:
     parts = corpus.blocks.map(_scored_sample, scores, sampler=corpus.sampler(MAP_ROWS, MAP_LABELS)).collect()
     rows = Rows.stack([part[0] for part in parts])
     winners, confidence = (np.concatenate([part[index] for part in parts]) for index in (1, 2))
-    points, placed = Space.from_sample(rows.X, "auto", "auto", corpus.seed).transform(rows.X)
+    points, placed = Projection.from_sample(rows.X, "auto", "auto", corpus.seed).transform(rows.X)
     points = to_dense(points)[placed]
     if len(np.unique(points, axis=0)) < FEWEST_MAP_ROWS:
         return None

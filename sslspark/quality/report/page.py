@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sslspark.data.answers import spelling
 from sslspark.quality.bounds import safe_threshold
 from sslspark.quality.coverage import coverage_points
 from sslspark.quality.estimate import UNKNOWN, Estimate
-from sslspark.quality.report.cards import cards, count_inferred
+from sslspark.quality.report.cards import cards
 from sslspark.quality.report.charts import FAINT, PALETTE, coverage_chart, map_chart
 from sslspark.quality.report.findings import CLASSES_SHOWN, ROWS_LISTED, Findings
 from sslspark.quality.report.markup import Markup, document, image, join, quoted, table, tag
-from sslspark.tables.answers import spelling
 
 SHARES_DRAWN = np.arange(1, 101) / 100
 SHARES_LISTED = SHARES_DRAWN[[24, 49, 74, 89, 99]]
@@ -21,20 +21,20 @@ COLUMNS_LISTED = 50
 
 
 def render(findings: Findings) -> str:
-    summary = findings.summary
-    given = sum(summary["given"].values())
+    counts = findings.counts
+    given = counts.n_given
     sections = (_warnings, _classes, _columns, _choice, _coverage, _shares, _map, _suspects, _suggested, _examples)
     return document(
         "sslspark report",
-        tag("h1", f"{summary['rows']:,} rows, labelled from {given:,}"),
-        _note(f"sslspark · {findings.method} · {len(summary['given']):,} classes"),
+        tag("h1", f"{counts.rows:,} rows, labelled from {given:,}"),
+        _note(f"sslspark · {findings.method} · {len(counts.given):,} classes"),
         tag("div", *cards(findings), kind="cards"),
         *(section(findings) for section in sections),
     )
 
 
 def _warnings(findings: Findings) -> Markup:
-    lines = (tag("p", warning) for warning in findings.warnings)
+    lines = (tag("p", findings.spelt(warning)) for warning in findings.warnings)
     return tag("section", tag("h2", "Warnings"), *lines, kind="warning") if findings.warnings else join()
 
 
@@ -62,7 +62,7 @@ def _columns(findings: Findings) -> Markup:
 def _classes(findings: Findings) -> Markup:
     if not (estimate := findings.assessment.estimate):
         return join()
-    known = {spelling(label): index for index, label in enumerate(findings.summary["given"])}
+    known = {spelling(label): index for index, label in enumerate(findings.counts.given)}
     figures = [one for one in estimate.per_class() if one.rows or one.predicted or spelling(one.label) in known]
     figures.sort(key=lambda one: one.recall.high)
 
@@ -84,9 +84,9 @@ def _classes(findings: Findings) -> Markup:
 
 
 def _coverage(findings: Findings) -> Markup:
-    title, least, kept = "Accuracy against coverage", findings.summary["min_confidence"], findings.kept
+    title, least, kept = "Accuracy against coverage", findings.counts.min_confidence, findings.kept
     if not (estimate := findings.assessment.estimate):
-        return _section(title, _note(f"There is no estimate, because {findings.assessment.obstacle}."))
+        return _section(title, _note(f"There is no estimate, because {findings.spelt(findings.assessment.obstacle)}."))
     if not kept[0]:
         return _section(title, _note("No label was inferred."))
     rows = (
@@ -97,7 +97,7 @@ def _coverage(findings: Findings) -> Markup:
         ]
         for point in coverage_points(estimate, kept, SHARES_LISTED)
     )
-    marked = (least, count_inferred(findings) / kept[0]) if least else None
+    marked = (least, findings.counts.n_inferred / kept[0]) if least else None
     chart = coverage_chart(coverage_points(estimate, kept, SHARES_DRAWN), marked)
     tested_rows = f"{len(estimate):,} " + ("held-out labels" if estimate.held_out else "audited rows")
     return _section(
@@ -105,7 +105,7 @@ def _coverage(findings: Findings) -> Markup:
         _note(
             "Coverage is the share of the inferred rows that reach a confidence; its accuracy is from those of the "
             f"{tested_rows} that reach it too. Leave out the doubtful rows with ",
-            _code("--min-confidence"),
+            _code(findings, "min_confidence"),
             ".",
         ),
         tag(
@@ -114,22 +114,22 @@ def _coverage(findings: Findings) -> Markup:
             table(["confidence from", "coverage", "accuracy on tested rows"], rows),
             kind="pair",
         ),
-        _guarantee(estimate, kept),
+        _guarantee(findings, estimate, kept),
     )
 
 
-def _guarantee(estimate: Estimate, kept: np.ndarray) -> Markup:
+def _guarantee(findings: Findings, estimate: Estimate, kept: np.ndarray) -> Markup:
     if estimate.held_out:
-        return _note("These are estimates. For a threshold with a guarantee, run ", _code("sslspark audit"), ".")
+        return _note("These are estimates. For a guarantee, run ", _code(findings, "sslspark.audit_sample"), ".")
     promise = f"the error at most {MAX_ERROR:.0%} with probability {PROBABILITY:.0%}"
     if threshold := safe_threshold(estimate.confidence, estimate.right, kept, MAX_ERROR, PROBABILITY, estimate.weights):
-        flag = _code(f"--min-confidence {threshold.confidence:.7g}")
+        flag = _code(findings, f"min_confidence={threshold.confidence:.7g}")
         return tag("p", flag, f" keeps {threshold.kept / kept[0]:.1%} of the inferred rows, and {promise}.")
     return tag("p", f"The audit shows no threshold to keep {promise}.")
 
 
 def _shares(findings: Findings) -> Markup:
-    given, labelled = (np.array(list(findings.summary[part].values())) for part in ("given", "predicted"))
+    given, labelled = (np.array(list(part.values())) for part in (findings.counts.given, findings.counts.labelled))
     counts = np.array([given, labelled - given])
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     widths = 55 * shares / shares[:, findings.largest].max()
@@ -156,7 +156,7 @@ def _shares(findings: Findings) -> Markup:
 def _map(findings: Findings) -> Markup:
     if not (sample := findings.map):
         return _section("Map", _note("A map needs features, and at least ten distinct rows."))
-    chart = map_chart(sample, findings.largest, findings.summary["min_confidence"])
+    chart = map_chart(sample, findings.largest, findings.counts.min_confidence)
     legend = tag("div", *(tag("div", _class_name(findings, index)) for index in findings.largest), kind="legend")
     return _section(
         "Map",
@@ -180,13 +180,11 @@ def _examples(findings: Findings) -> Markup:
                 lines.append(tag("span", head, kind="brief"))
         return join(*lines)
 
-    pairs = zip(findings.largest, findings.examples, strict=True)
-    hint = (
-        "" if findings.headings[1:] else join(" To see their text, name its column with ", _code("--report-cols"), ".")
-    )
+    pairs, (key, *shown) = zip(findings.largest, findings.examples, strict=True), findings.headings
+    hint = join(" To see their text, name its column with ", _code(findings, "report_cols"), ".")
     return _section(
         "Example rows",
-        _note("Inferred rows by ", quoted(findings.headings[0]), ", with their confidence.", hint),
+        _note("Inferred rows by ", quoted(key), ", with their confidence.", "" if shown else hint),
         table(["class", "at random", "least confident"], ([_class_name(findings, i), *map(cell, p)] for i, p in pairs)),
     )
 
@@ -220,7 +218,7 @@ def _suggested(findings: Findings) -> Markup:
     ids = tag("p", findings.headings[0], ": ", Markup(", ".join(row[0] for row in rows)))
     return _section(
         title,
-        _note("The rows most worth a label. ", _code("sslspark suggest"), " writes such a list as a file to fill in."),
+        _note("The rows most worth a label. ", _code(findings, "sslspark.suggest_rows"), " makes a sheet of them."),
         table(findings.headings, rows) if findings.headings[1:] else ids,
     )
 
@@ -228,7 +226,7 @@ def _suggested(findings: Findings) -> Markup:
 def _class_name(findings: Findings, index: int) -> Markup:
     colour = PALETTE[findings.largest.index(index)] if index in findings.largest else FAINT
     swatch = tag("span", kind="swatch", style=f"background:{colour}")
-    return tag("span", swatch, quoted(list(findings.summary["given"])[index]), kind="name")
+    return tag("span", swatch, quoted(list(findings.counts.given)[index]), kind="name")
 
 
 def _section(title: str, *content: Any) -> Markup:
@@ -239,5 +237,5 @@ def _note(*content: Any) -> Markup:
     return tag("p", *content, kind="note")
 
 
-def _code(text: str) -> Markup:
-    return tag("code", text)
+def _code(findings: Findings, mention: str) -> Markup:
+    return tag("code", findings.spelt(f"`{mention}`").strip("`"))

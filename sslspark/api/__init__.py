@@ -1,0 +1,1 @@
+"""The product's verbs, on any kind of table."""

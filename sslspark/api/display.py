@@ -1,0 +1,87 @@
+"""Results as text, for a terminal or a notebook."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.api.summary import Summary
+from sslspark.data.answers import spelling
+from sslspark.quality.assessment import Assessment, Counts
+from sslspark.quality.estimate import ClassFigures
+
+CLASSES_SHOWN = 20
+COLUMNS_SHOWN = 15
+LINE_WIDTH = 110
+VERDICTS = {True: "passed", False: "FAILED", None: "skipped"}
+
+
+def summary_text(title: str, summary: Summary, counts: Counts, assessment: Assessment) -> str:
+    fit, log, columns = summary.diagnostics, summary.log, summary.columns or {}
+    lines = {
+        "rows": f"{counts.rows:,}: {counts.n_given:,} given, {counts.n_inferred:,} inferred, "
+        f"{counts.without_label:,} without a label",
+        "columns": _listed(columns["used"], ", "),
+        "left out": _listed([f"{name} ({reason})" for name, reason in columns["left_out"].items()], "; "),
+    }
+    if counts.min_confidence:
+        lines["rows"] += f" ({counts.abstained:,} below the confidence of {counts.min_confidence:g})"
+    if fit.n_edges is not None:
+        lines["graph"] = f"{fit.n_edges:,} edges" + (f", estimated recall {fit.recall:.3f}" if fit.recall else "")
+    if fit.converged is not None:
+        lines["solver"] = f"{'converged' if fit.converged else 'NOT converged'} after {fit.n_iter} iterations"
+        lines["solver"] += f", residual {fit.residuals[-1]:.1e}" if fit.residuals else ""
+        lines["solver"] += ", distributed" * (fit.solved_on == "spark")
+    lines |= assessment.lines(counts.min_confidence)
+    lines["stages"] = "; ".join(f"{stage} {outcome}" for stage, outcome in log.stored.items())
+    lines |= {f"gate: {check.name}": f"{VERDICTS[check.passed]}: {check.finding}" for check in summary.checks}
+    lines["guarded"] = guarded_note(summary.guarded_cells)
+    lines["seconds"] = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in log.seconds.items())
+    by_class = {label: {"given": counts.given[label], "labelled": count} for label, count in counts.labelled.items()}
+    return as_text(title, lines, by_class, assessment.estimate.per_class() if assessment.estimate else [])
+
+
+def guarded_note(count: int | None) -> str:
+    note = f"{count or 0:,} cell(s) that a spreadsheet would run were written after an apostrophe"
+    return f"{note}; `verbatim=True` writes them as they are" if count else ""
+
+
+def as_text(title: str, lines: dict[str, str], counts: dict[Any, dict[str, int]], figures: list[ClassFigures]) -> str:
+    """The lines that have any text, and the classes that are largest by their last count."""
+    lines = {name: text for name, text in lines.items() if text}
+    width, wrap = max(8, *map(len, lines)), partial(textwrap.wrap, width=LINE_WIDTH, break_on_hyphens=False)
+    facts = (f"  {name:{width}} " + f"\n  {'':{width}} ".join(wrap(text)) for name, text in lines.items())
+    return "\n".join([title, *facts, *_class_lines(counts, figures)])
+
+
+def class_table(figures: list[ClassFigures]) -> pa.Table:
+    """Each class's precision and recall with their limits, and how many tested rows are in it."""
+    columns: dict[str, Any] = {"label": [one.label for one in figures]}
+    for name in ("precision", "recall"):
+        shares = np.reshape([getattr(one, name) for one in figures], (-1, 3)).T
+        columns |= {name + end: part for end, part in zip(("", "_low", "_high"), shares, strict=True)}
+    return pa.table(columns | {"rows": pa.array([one.rows for one in figures], pa.int64())})
+
+
+def _class_lines(counts: dict[Any, dict[str, int]], figures: list[ClassFigures]) -> Iterator[str]:
+    sizes = {label: list(columns.values())[-1] for label, columns in counts.items()}
+    largest = set(sorted(sizes, key=lambda label: -sizes[label])[:CLASSES_SHOWN])
+    names = {label: repr(str(label))[1:-1][:40] for label in sizes if label in largest}
+    width = max(len("class"), *map(len, names.values()))
+    shares = {spelling(one.label): f"   {one.precision!s:20} {one.recall}" for one in figures}
+    headings = "".join(f" {heading:>11}" for heading in next(iter(counts.values())))
+    yield f"  {'class':{width}}{headings}" + f"   {'precision':20} recall" * bool(figures)
+    for label, name in names.items():
+        cells = "".join(f" {count:11,}" for count in counts[label].values())
+        yield f"  {name:{width}}{cells}{shares.get(spelling(label), '')}"
+    if len(sizes) > len(names):
+        rest = sum(size for label, size in sizes.items() if label not in largest)
+        yield f"  and {len(sizes) - len(names):,} smaller classes, with {rest:,} rows"
+
+
+def _listed(items: Sequence[str], separator: str) -> str:
+    more = len(items) - COLUMNS_SHOWN
+    return separator.join(items[:COLUMNS_SHOWN]) + f" and {more:,} more" * (more > 0)

@@ -1,0 +1,220 @@
+"""What a fit returns."""
+
+import os
+import weakref
+from dataclasses import replace
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any, Self, cast
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.api.display import class_table, summary_text
+from sslspark.api.signature import takes
+from sslspark.api.summary import Summary
+from sslspark.api.workspace import Workspace
+from sslspark.data.blocks import append_columns
+from sslspark.data.columns import Columns, listed_columns
+from sslspark.decision.predictions import Outputs
+from sslspark.engine import Blocks
+from sslspark.errors import GateError, InputError, Status
+from sslspark.io.frames import from_arrow
+from sslspark.io.overlaps import is_same
+from sslspark.io.storage import is_name, locate
+from sslspark.log import RunLog
+from sslspark.methods.base import Method
+from sslspark.options import OPTIONS, Options
+from sslspark.persistence.estimators import as_estimator
+from sslspark.pipeline import Labelled, seeded
+from sslspark.quality.assessment import NOT_TRIED, Assessment, Counts, cross_validated
+from sslspark.quality.audit import Audit, OtherOutputError
+from sslspark.quality.gate import Gate
+from sslspark.quality.inferred import look_up
+from sslspark.quality.report import Report, findings, page
+from sslspark.quality.suspects import Suspects, find_suspects
+from sslspark.quality.worksheet import make_worksheet
+from sslspark.table_corpus import TableCorpus
+
+
+class Result:
+    """A labelled table, how far to trust it, and what can be done next. Its tables are of the kind that was fitted.
+
+    It holds the corpus's features until it is closed, leaves a `with` statement or is no longer referred to.
+
+    Attributes
+    ----------
+    table
+        The input with `prediction`, `confidence` and `label_source`.
+    model
+        A fitted estimator, to `save` or to pass to `sslspark.predict`.
+    summary
+        The dictionary that `summary="FILE.json"` writes.
+    accuracy, interval
+        The estimate for the inferred rows and its 95% interval; None if the labels allow none.
+    per_class
+        Each class's precision and recall, with their 95% limits.
+    suspects
+        Given labels that look wrong, the most doubtful first.
+    """
+
+    def __init__(self, workspace: Workspace, method: Method, labelled: Labelled, summary: Summary):
+        self._workspace, self._method, self._labelled = workspace, method, labelled
+        self._log, self._summary = summary.log, summary
+        self._counts = summary.counts = Counts.of(labelled.source, labelled.scores, summary.options.part(Outputs))
+        summary.assessment = Assessment.of(labelled.diagnostics, labelled.source.classes.to_pylist())
+        summary.columns, summary.diagnostics = labelled.source.column_account, labelled.diagnostics
+        self.close = weakref.finalize(self, workspace.__exit__, None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        title = f"{self._labelled.model.method} on the {self._workspace.engine.name} engine"
+        return summary_text(title, self._summary, self._counts, self._assessment)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    @cached_property
+    def table(self) -> Any:
+        return self._workspace.extended(self._rows, self._labelled.schema, self._source.columns.label_col)
+
+    @cached_property
+    def model(self) -> Method:
+        return as_estimator(self._labelled.model, type(self._method))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        failed = any(check.passed is False for check in self._summary.checks)
+        return self._summary.content(Status.GATE_FAILED if failed else Status.SUCCEEDED)
+
+    @property
+    def accuracy(self) -> float | None:
+        return estimate.accuracy if (estimate := self._validated().estimate) else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return estimate.interval() if (estimate := self._validated().estimate) else None
+
+    @property
+    def per_class(self) -> Any:
+        estimate = self._validated().estimate
+        return from_arrow(class_table(estimate.per_class() if estimate else []), self._workspace.table)
+
+    @property
+    def suspects(self) -> Any:
+        held_out, source = self._validated().held_out, self._source
+        found = find_suspects(held_out) if held_out else Suspects(*np.zeros((4, 0), int))
+        labels = {"label": source.classes.take(found.given), "likely": source.classes.take(found.likely)}
+        added = pa.table({**labels, "confidence": found.confidence.astype(float)})
+        return from_arrow(append_columns(look_up(source.blocks, found.numbers, []), added), self._workspace.table)
+
+    def report(self, report_cols: Any = None, checked: Any = None) -> Report:
+        """One page, which a notebook displays and its `save` writes. `checked` is an audit sheet of these labels."""
+        source, scores, log = self._source, self._labelled.scores, self._log
+        shown = listed_columns(source.schema.names, report_cols or [], "`report_cols`")
+        if not (source.columns.id_col or source.inputs.ordered):
+            log.warn("the report names rows by their place, which Spark does not keep; name an id with `id_col`")
+        with log.stage("report"), source.corpus.engine.scope():
+            # A report weighs thresholds, so it looks at the labels before any is applied.
+            outputs, id_col = Outputs(output_prefix=source.columns.output_prefix), source.columns.id_col
+            schema = outputs.schema([], source.classes, source.classes.type)
+            added = scores.map(outputs.columns, source.supervision.labels, classes=source.classes, schema=schema)
+            ids = source.blocks.map(lambda block: block.table.select([id_col] if id_col else []))
+            audit = Audit.of(ids.map(append_columns, added).keep(), id_col, outputs.output_prefix)
+            if checked is not None:
+                try:
+                    narrowed = audit.narrowed(sheet := self._workspace.small(checked), self._counts.min_confidence)
+                    self._summary.assessment = replace(self._assessment, audit=narrowed.estimate(sheet, log))
+                    audit = narrowed
+                except OtherOutputError as error:
+                    log.warn(f"the report leaves out the audit: {error}")
+            name = type(self._method).__name__
+            found = findings.gather(name, source, scores, audit, self._counts, self._validated(), shown)
+            return Report(page.render(replace(found, spelt=self._summary.options.spelt)))
+
+    def suggest(self, budget: int = 100, show_cols: Any = None) -> Any:
+        """As `sslspark.suggest_rows`, without another fit."""
+        OPTIONS["budget"].checked(budget, "`budget`")
+        source = replace(self._source, corpus=seeded(self._source.corpus, self._method.random_state))
+        sheet = make_worksheet(source, self._labelled.scores, self._validated().held_out, budget, show_cols)
+        return from_arrow(sheet, self._workspace.table)
+
+    @takes("gate")
+    def check(self, *, options: Options, log: RunLog) -> Any:
+        """Apply the quality gate: raises `GateError` if a limit is missed, or gives the checks as a table."""
+        if not (gate := open_gate(self._workspace, self._source.columns, options)):
+            raise InputError("give a limit, such as `min_accuracy` with `audit_file`")
+        self._enforce(gate, log)
+        names = ("name", "limit", "value", "passed", "finding")
+        checks = {name: [getattr(check, name) for check in self._summary.checks] for name in names}
+        return from_arrow(pa.table(checks), self._workspace.table)
+
+    def write(self, output: str | Path, overwrite: bool = False, verbatim: bool = False) -> None:
+        """To a file; on Spark, also to a folder of parts, a URL or table:NAME. Nothing changes until it is whole."""
+        self._workspace.check_output(output, overwrite)
+        options = Options(overwrite=overwrite, verbatim=verbatim)
+        self._summary.guarded_cells = self._workspace.write(self._rows, output, options)
+        self._summary.published.append(str(output))
+
+    @property
+    def _rows(self) -> Blocks[pa.Table]:
+        return self._source.blocks.map(lambda block, added: append_columns(block.table, added), self._labelled.added)
+
+    @property
+    def _assessment(self) -> Assessment:
+        return cast(Assessment, self._summary.assessment)
+
+    def _validated(self) -> Assessment:
+        """A method that left no out-of-fold predictions is cross-validated when they are first needed."""
+        if self._assessment.untested == NOT_TRIED:
+            self._summary.assessment = cross_validated(self._assessment, self._method, self._source.corpus)
+        return self._assessment
+
+    @property
+    def _source(self) -> TableCorpus:
+        if not self.close.alive:
+            raise InputError("this result is closed; fit again")
+        return self._labelled.source
+
+    def _enforce(self, gate: Gate, log: RunLog) -> None:
+        with self._log.stage("gate"):
+            self._summary.checks = gate.check(self._labelled, log)
+        if failed := dict.fromkeys(check.finding for check in self._summary.checks if check.passed is False):
+            error = GateError(f"the quality gate failed, so nothing was published: {'; '.join(failed)}")
+            error.result = self
+            raise error
+
+
+def open_gate(workspace: Workspace, columns: Columns, options: Options) -> Gate | None:
+    """With the tables that it measures against."""
+    if not (gate := Gate.of(options)):
+        return None
+    if options.audit_file is not None and not (columns.id_col or workspace.ordered):
+        raise InputError("Spark does not keep the order of this table's rows, so `audit_file` needs ids (`id_col`)")
+    with workspace.log.stage("gate"), workspace.engine.scope() as results:
+        audited = None if options.audit_file is None else workspace.small(options.audit_file)
+        gate = gate.against(audited, _previous(workspace, options) if gate.compares else None, columns)
+        results += [gate.previous] if gate.previous else []
+    return gate
+
+
+def _previous(workspace: Workspace, options: Options) -> Blocks[pa.Table] | None:
+    """Only the job's own output may be missing, as on its first run. A mistyped name must not open the gate."""
+    previous, output = options.previous, options.output
+    if previous is not None and not (output and is_name(previous) and is_same(str(previous), str(output))):
+        return workspace.blocks(previous)
+    if not output:
+        raise InputError("`max_share_shift` and `max_changed` need the run to compare with, as `previous`")
+    if os.path.isdir(output) and not os.listdir(output):  # made ready for the first run
+        return None
+    try:
+        locate(workspace.engine, str(output)).check_output(overwrite=False)
+    except InputError:  # its other checks have passed already, so it exists
+        return workspace.blocks(output)
+    return None

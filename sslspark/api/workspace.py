@@ -1,0 +1,173 @@
+"""The engine that a call runs on, and its tables on that engine: from memory, from Spark or by name."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self, cast
+
+import pyarrow as pa
+
+from sslspark.data.columns import Columns, find_column
+from sslspark.data.values import with_number_types
+from sslspark.engine import Blocks, Engine, LocalEngine
+from sslspark.errors import InputError
+from sslspark.io.formats import find_pieces, is_delimited
+from sslspark.io.formats.guards import count_formulas, guarded
+from sslspark.io.formats.pieces import Piece
+from sslspark.io.frames import library_of, snapshot, split_table, to_arrow, with_columns
+from sslspark.io.overlaps import READ, SHARED, WRITTEN, refuse_overlaps
+from sslspark.io.sheets import restore
+from sslspark.io.sizing import is_too_large
+from sslspark.io.storage import is_name, is_url, locate
+from sslspark.log import RunLog
+from sslspark.options import Options
+from sslspark.params import as_list
+from sslspark.supervision.listed import class_names
+from sslspark.supervision.rules import listed_classes
+from sslspark.table_corpus import Inputs
+
+
+class Workspace:
+    """Closing it frees the blocks, and stops a Spark that it started unless one of its DataFrames was handed out."""
+
+    def __init__(self, table: Any, options: Options, log: RunLog, model: Any = None, sized: bool = True) -> None:
+        """With `sized`, a file that is too large for this machine goes to Spark."""
+        self.table, self.options, self.log = table if is_name(table) else snapshot(table), options, log
+        self.places = {**(options.command_line or {}), **vars(options), "input": table, "model": model}
+        self.ordered = not (library_of(table) == "pyspark" or (is_name(table) and is_url(str(table))))
+        self.pieces: Sequence[Piece] = ()
+        self._own_session: Any = None
+        refuse_overlaps(self.places, [*WRITTEN, *SHARED])
+        self.engine = self._start(sized)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self.engine.__exit__(*error)
+        finally:
+            if self._own_session:
+                self._own_session.stop()
+
+    def read(self, used: Callable[[list[str]], Collection[str]] | None = None) -> Blocks[pa.Table]:
+        """The main table. `used` picks from its columns' names those that the call reads, and refuses wrong ones."""
+        label_col = self.options.part(Columns).label_col or "label"
+        with self.log.stage("read"):
+            if is_name(self.table):
+                return locate(self.engine, str(self.table), self.pieces).read(label_col)
+            if library_of(self.table) not in ("pandas", "pyspark"):
+                return self.blocks(self.table)
+            names = list(map(str, self.table.columns))
+            wanted, label = used(names) if used else (), find_column(names, label_col)
+            if library_of(self.table) == "pyspark":
+                return cast(Any, self.engine).from_frame(self.table, volatile=[label])
+            table = to_arrow(self.table, wanted)
+            if label and table[label].null_count == len(table):  # its type, often float, says nothing about the labels
+                table = table.set_column(names.index(label), label, pa.nulls(len(table)))
+            return split_table(self.engine, table)
+
+    def read_corpus(self, **more: Any) -> tuple[Blocks[pa.Table], Inputs]:
+        options, classes = self.options, self.options.classes
+        with self.log.stage("read"):
+            if is_name(classes) or library_of(classes) or isinstance(classes, pa.Table):
+                classes = class_names(self.sheet(classes), options.part(Columns).label_col)
+            inputs = Inputs(
+                options.part(Columns),
+                options.unlabeled,
+                [self.sheet(table) for table in as_list(options.labels) if not isinstance(table, str) or table],
+                None if options.edges is None else self.blocks(options.edges),
+                ordered=self.ordered,
+                classes=None if classes is None else listed_classes(classes),
+                accept_labels=options.accept_labels,
+                **more,
+            )
+        return self.read(lambda names: inputs.resolve(names).used), inputs
+
+    def blocks(self, table: Any) -> Blocks[pa.Table]:
+        if is_name(table):
+            return locate(self.engine, str(table)).read()
+        if library_of(table) == "pyspark" and self.engine.distributed:
+            return cast(Any, self.engine).from_frame(table)
+        return split_table(self.engine, table)
+
+    def small(self, table: Any) -> pa.Table:
+        return locate(self.engine, str(table)).read_small() if is_name(table) else to_arrow(table, ())
+
+    def sheet(self, table: Any) -> pa.Table:
+        """A small table that may have been through a spreadsheet."""
+        is_text = is_name(table) and locate(self.engine, str(table)).holds_text()
+        return restore(self.small(table)) if is_text else self.small(table)
+
+    def extended(self, tables: Blocks[pa.Table], added: pa.Schema, label_col: str | None = None) -> Any:
+        """The main table in its own kind, with the columns that were `added` at the end of `tables`."""
+        if library_of(self.table) == "pyspark":
+            return cast(Any, self.engine).to_frame(tables, _session().extended_schema(self.table.schema, added))
+        if not is_name(self.table):
+            return with_columns(self.table, pa.concat_tables(tables.map(_last, count=len(added)).collect()), label_col)
+        tables = self._typed(tables)
+        if not self.engine.distributed:
+            return pa.concat_tables(tables.collect())
+        from sslspark.io.remote.base import frame_of
+
+        self._own_session = None
+        return frame_of(tables, lasting=True)
+
+    def check_output(self, output: Any, overwrite: bool, embedding: bool = False) -> None:
+        refuse_overlaps(self.places | {"output": output}, ["output"], self.engine)
+        locate(self.engine, str(output)).check_output(overwrite, embedding)
+
+    def write(self, tables: Blocks[pa.Table], output: Any, options: Options, embedding: bool = False) -> int | None:
+        """Returns how many cells were guarded against a spreadsheet, if the format needs that."""
+        n_guarded = None
+        with self.log.stage("write"):
+            if not is_delimited(output):
+                tables = self._typed(tables)
+            elif not options.verbatim:
+                n_guarded = tables.map(lambda table, index: count_formulas(table, index == 0), tables.indices()).sum()
+            locate(self.engine, str(output)).write(
+                tables.map(guarded) if n_guarded else tables, options.overwrite, embedding
+            )
+        return n_guarded
+
+    def _typed(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
+        is_text = is_name(self.table) and locate(self.engine, str(self.table)).holds_text()
+        return with_number_types(tables) if is_text else tables
+
+    def _start(self, sized: bool) -> Engine:
+        options = self.options
+        if options.engine == "local" and (options.master or library_of(self.table) == "pyspark"):
+            raise InputError(f"{'`master`' if options.master else 'the table'} needs Spark, but `engine='local'`")
+        if library_of(self.table) == "pyspark":
+            return _session().engine_for(self.table.sparkSession, options.partitions)
+        if options.engine == "local" or not (options.engine == "spark" or options.master or self._needs_spark(sized)):
+            return LocalEngine(options.partitions)
+        if not find_spec("pyspark"):
+            raise InputError("the Spark engine needs pyspark; install sslspark with its [spark] extra")
+        session, is_new = _session().find_session(options.master)
+        self._own_session = session if is_new else None
+        return _session().engine_for(session, options.partitions)
+
+    def _needs_spark(self, sized: bool) -> bool:
+        names = [str(name) for key in (*READ, "output") for name in as_list(self.places.get(key)) if is_name(name)]
+        if any(map(is_url, names)):
+            return True
+        if not is_name(self.table) or "PYSPARK_GATEWAY_PORT" in os.environ:  # as under spark-submit
+            return is_name(self.table)
+        self.pieces = find_pieces(Path(self.table))
+        if not sized:
+            return False
+        has_edges = self.options.edges is not None
+        columns = self.options.part(Columns).resolve(self.pieces[0].schema.names, True, has_edges, for_labelling=False)
+        return is_too_large(str(self.table), self.pieces, columns, self.log)
+
+
+def _last(table: pa.Table, count: int) -> pa.Table:
+    return table.select(range(table.num_columns - count, table.num_columns))
+
+
+def _session() -> Any:
+    """pyspark is optional, and slow to import."""
+    return import_module("sslspark.engine.session")

@@ -1,0 +1,164 @@
+"""Which column plays which part."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from sslspark.errors import InputError
+
+OUTPUT_COLUMNS = ("prediction", "confidence", "label_source")
+NAMES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Columns:
+    """As the user names them; after `resolve`, as the table spells them, or None if it has none."""
+
+    label_col: str | None = None
+    id_col: str | None = None
+    features_col: str | None = None
+    feature_cols: Sequence[str] | None = None
+    text_col: Sequence[str] | None = None
+    embed: str | None = None  # the model that turns the text into vectors
+    views: Any = None  # columns by the name of their view, or a list of "NAME=A,B"
+    sequence_col: str | None = None
+    order_col: str | None = None
+    output_prefix: str = ""
+    keep_cols: Sequence[str] | None = None  # features, even if they look like an id or the label
+    decimal_mark: str | None = None  # for columns whose own values leave it open
+    date_order: str | None = None  # likewise
+
+    def __post_init__(self) -> None:
+        for part in fields(self):
+            tidied = _named_views if part.name == "views" else _as_names
+            object.__setattr__(self, part.name, tidied(getattr(self, part.name)))
+
+    def resolve(
+        self, names: Sequence[str], has_labels_file: bool, has_edges: bool, for_labelling: bool = True
+    ) -> "Columns":
+        if for_labelling:
+            refuse_clashes(names, [self.output_prefix + name for name in OUTPUT_COLUMNS])
+        if sum([bool(self.features_col), bool(self.feature_cols or self.text_col or self.embed), has_edges]) > 1:
+            raise InputError("give only one of `features_col`, `edges`, and `feature_cols`, `text_col` or `embed`")
+        if self.views and (self.features_col or self.feature_cols or has_edges):
+            raise InputError(
+                "`views` names the features, so it cannot go with `features_col`, `feature_cols` or `edges`"
+            )
+        needs_label = (for_labelling or bool(self.label_col)) and not has_labels_file
+        label = find_column(names, self.label_col or "label", required=needs_label, keyword="`label_col`")
+        identifier = find_column(
+            names, self.id_col or "id", required=bool(self.id_col) or has_edges, keyword="`id_col`"
+        )
+        resolved = replace(
+            self,
+            label_col=label,
+            id_col=identifier,
+            sequence_col=self.sequence_col and require_column(names, self.sequence_col, "`sequence_col`"),
+            order_col=self.order_col and require_column(names, self.order_col, "`order_col`"),
+        )
+        if not has_edges:
+            resolved = resolved._with_views(names) if self.views else resolved._with_features(names)
+        if label in resolved.features:
+            raise InputError(f"the label column {label!r} cannot also be a feature")
+        return resolved
+
+    def _with_views(self, names: Sequence[str]) -> "Columns":
+        views = {view: listed_columns(names, wanted, "`views`") for view, wanted in self.views.items()}
+        viewed = [name for columns in views.values() for name in columns]
+        texts = listed_columns(names, self.text_col or [name for name in viewed if _fold(name) == "text"], "`text_col`")
+        for name in set(texts) - set(viewed):
+            raise InputError(f"the text column {name!r} is in no `views`")
+        return replace(self, views=views, text_col=texts)
+
+    def _with_features(self, names: Sequence[str]) -> "Columns":
+        texts = listed_columns(names, self.text_col or (["text"] if self.embed else []), "`text_col`")
+        chosen = listed_columns(names, self.feature_cols or [], "`feature_cols`")
+        if texts or chosen:
+            return replace(self, text_col=texts, feature_cols=chosen, embed=self.embed and str(self.embed))
+        if vector := find_column(names, self.features_col or "features", bool(self.features_col), "`features_col`"):
+            return replace(self, features_col=vector)
+        rest = Remaining(name for name in _without_index(names) if name not in self.used)
+        if text := find_column(rest, "text"):
+            return replace(self, text_col=[text])
+        if rest:
+            return replace(self, feature_cols=rest)
+        raise InputError("the table has no feature columns; add some, or give a graph with `edges`")
+
+    @property
+    def features(self) -> list[str]:
+        viewed = (name for columns in (self.views or {}).values() for name in columns)
+        return _distinct([self.features_col, *(self.text_col or []), *(self.feature_cols or []), *viewed])
+
+    @property
+    def used(self) -> list[str]:
+        return _distinct([self.label_col, self.id_col, self.sequence_col, self.order_col, *self.features])
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.sequence_col or self.order_col)
+
+
+class Remaining(list[str]):
+    """Columns that are the features because the user named none."""
+
+
+def find_column(names: Sequence[str], wanted: str, required: bool = False, keyword: str = "") -> str | None:
+    """The column called `wanted`, allowing for letter case and surrounding spaces."""
+    matches = [name for name in names if name == wanted] or [name for name in names if _fold(name) == _fold(wanted)]
+    if len(matches) > 1:
+        raise InputError(f"several columns are called {wanted!r}: {matches}")
+    if required and not matches:
+        shown = ", ".join(map(repr, names[:NAMES_SHOWN])) + ", ..." * (len(names) > NAMES_SHOWN)
+        hint = ", so perhaps a title stands above the header" * any(re.fullmatch(r"column\d+", name) for name in names)
+        raise InputError(f"there is no column {wanted!r} ({keyword}); the columns are {shown}{hint}")
+    return matches[0] if matches else None
+
+
+def require_column(names: Sequence[str], wanted: str, keyword: str) -> str:
+    return str(find_column(names, wanted, True, keyword))
+
+
+def refuse_clashes(names: Sequence[str], added: Sequence[str]) -> None:
+    # Spark and DuckDB ignore case in column names.
+    for name in {_fold(name) for name in added} & {_fold(name) for name in names}:
+        raise InputError(f"the input already has a column {name!r}; keep both with `output_prefix`")
+
+
+def listed_columns(names: Sequence[str], wanted: Sequence[str], keyword: str) -> list[str]:
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in names else wanted.split(",")
+    return list(dict.fromkeys(require_column(names, str(name), keyword) for name in wanted))
+
+
+def _as_names(value: Any) -> Any:
+    """pandas names columns by any value, and lists them in an Index."""
+    if value is None or isinstance(value, str | list):
+        return value
+    return list(map(str, value)) if isinstance(value, Iterable) else str(value)
+
+
+def _named_views(views: Any) -> dict[str, Any] | None:
+    if not views:
+        return None
+    listed = [views] if isinstance(views, str) else views
+    pairs = list(views.items()) if isinstance(views, Mapping) else [str(view).partition("=")[::2] for view in listed]
+    named = {str(view): _as_names(columns) for view, columns in pairs}
+    if len(named) < len(pairs) or not all(named.values()):
+        raise InputError(f"each `views` needs a name of its own and some columns, as NAME=A,B; got {views!r}")
+    return named
+
+
+def _distinct(names: Sequence[str | None]) -> list[str]:
+    return list(dict.fromkeys(name for name in names if name))
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _without_index(names: Sequence[str]) -> list[str]:
+    """A saved row index is no feature. In a CSV it is an unnamed first column, which is read as column0."""
+    unnamed = [bool(re.fullmatch(r"column\d+", name)) for name in names[:2]]
+    kept = names[1:] if unnamed == [True, False] and not names[0].removeprefix("column").strip("0") else names
+    return [name for name in kept if not name.startswith(("__index_level_", "Unnamed: "))]

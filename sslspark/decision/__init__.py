@@ -1,0 +1,1 @@
+"""From a method's evidence to labels: class priors, novelty and abstention."""

@@ -1,0 +1,52 @@
+"""Abstention, and the columns that labelling and prediction add to a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.data.columns import OUTPUT_COLUMNS, refuse_clashes
+from sslspark.errors import InputError
+from sslspark.scores import UNLABELED, Scores
+
+SOURCES = ("given", "inferred", "none")
+MOST_PROBABILITY_COLUMNS = 256
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Which columns a prediction adds, and how sure it must be."""
+
+    probabilities: bool = False
+    min_confidence: float = 0.0
+    output_prefix: str = ""
+
+    def schema(self, names: Sequence[str], classes: pa.Array, kind: pa.DataType) -> pa.Schema:
+        """Of the columns to add to a table with these `names`, which is refused if it has one of them."""
+        if self.probabilities and len(classes) > MOST_PROBABILITY_COLUMNS:
+            raise InputError(f"`probabilities` takes at most {MOST_PROBABILITY_COLUMNS} classes, not {len(classes):,}")
+        types = dict(zip(OUTPUT_COLUMNS, (kind, pa.float64(), pa.string()), strict=True))
+        types |= {f"probability_{label}": pa.float32() for label in classes.to_pylist() * self.probabilities}
+        schema = pa.schema((self.output_prefix + name, kind) for name, kind in types.items())
+        refuse_clashes(names, schema.names)
+        return schema
+
+    def decide(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class, or UNLABELED below the least confidence; and the confidence, as it is written."""
+        winners, confidence = scores.winners()
+        confidence = confidence.astype(np.float64)
+        return np.where(confidence >= self.min_confidence, winners, UNLABELED), confidence
+
+    def columns(self, scores: Scores, y: np.ndarray, classes: pa.Array, schema: pa.Schema) -> pa.Table:
+        (winners, confidence), kind = self.decide(scores), schema[0].type
+        unknown = winners == UNLABELED
+        predictions = classes.take(pa.array(winners, mask=unknown))
+        if pa.types.is_dictionary(kind):
+            indices = pa.array(winners, kind.index_type, mask=unknown)
+            predictions = pa.DictionaryArray.from_arrays(indices, classes.cast(kind.value_type), ordered=kind.ordered)
+        columns = [predictions.cast(kind), confidence, pa.array(SOURCES).take(np.where(y != UNLABELED, 0, 1 + unknown))]
+        if self.probabilities:
+            probabilities = scores.distributions(len(classes)).T[: len(schema) - len(columns)]
+            columns += [pa.array(column, pa.float32(), mask=confidence == 0) for column in probabilities]
+        return pa.table(columns, schema.names)

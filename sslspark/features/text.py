@@ -1,0 +1,99 @@
+"""Raw text as TF-IDF features, with a vocabulary learned from the corpus itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, row_sums, stack_rows
+from sslspark.data.blocks import TableBlock
+from sslspark.engine import Blocks
+from sslspark.errors import InputError
+from sslspark.features.terms import count_terms
+
+MOST_TERMS = 1 << 17
+VOCABULARY_SAMPLE_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class WeightedTerms:
+    """A term's feature is (1 + log count) log((rows + 1) / rows that hold it), and each row has length 1.
+
+    Without the 1 that is often added to the second factor, words that are everywhere weigh nothing,
+    so no language needs a list of them.
+    """
+
+    names: tuple[str, ...]
+    terms: np.ndarray  # ascending hashes
+    weights: np.ndarray
+    n_rows: float = 0.0  # that the terms were counted in
+
+    @classmethod
+    def fit(cls, blocks: Blocks[TableBlock], names: Sequence[str], n_rows: int) -> "WeightedTerms":
+        rate = min(1, VOCABULARY_SAMPLE_ROWS / n_rows)
+        terms, counts = blocks.map(_frequencies, names=names, rate=rate).reduce(add_frequencies)
+        # A term that only one row holds relates it to no other.
+        kept = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_TERMS, np.count_nonzero(counts > 1))])
+        counted = float(max(rate * n_rows, counts.max(initial=0)))
+        return cls(tuple(names), terms[kept], np.log((counted + 1) / counts[kept]).astype(np.float32), counted)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.terms)
+
+    def transform(self, block: TableBlock) -> Matrix:
+        return stack_rows([self._weigh(*run) for run in count_terms(_untrimmed_text(block, self.names))])
+
+    def commonness(self, block: TableBlock) -> np.ndarray:
+        """The mean, over each text's terms, of the log of the rows that hold them; NaN for a text without any."""
+        parts = []
+        for terms, counts in count_terms(_untrimmed_text(block, self.names)):
+            columns, known = self._find(terms)
+            counts.data = 1 + np.log(counts.data)
+            totals = row_sums(counts)
+            logs = counts @ ((np.log(self.n_rows + 1) - self.weights[columns]) * known)
+            parts.append(logs / np.where(totals > 0, totals, np.nan))
+        return np.concatenate(parts)
+
+    def _find(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's column, and whether it has one."""
+        columns = np.minimum(np.searchsorted(self.terms, terms), self.n_features - 1).astype(np.int32)
+        return columns, self.terms[columns] == terms
+
+    def _weigh(self, terms: np.ndarray, counts: Matrix) -> Matrix:
+        columns, known = self._find(terms)
+        weights = self.weights[columns] * known
+        values = (1 + np.log(counts.data)) * weights.take(counts.indices)
+        shape = (counts.shape[0], self.n_features)
+        squares = sp.csr_matrix((values**2, counts.indices, counts.indptr), counts.shape)
+        values *= np.repeat(reciprocal(np.sqrt(row_sums(squares))), np.diff(counts.indptr))
+        features = sp.csr_matrix((values, columns.take(counts.indices), counts.indptr), shape)
+        features.eliminate_zeros()  # the unknown terms
+        return features.tocsc().tocsr()  # the quickest way to sort the indices
+
+
+def joined_text(block: TableBlock, names: Sequence[str]) -> pa.Array:
+    """Each row's text columns as one text, which is empty if they all are."""
+    return pc.utf8_trim_whitespace(_untrimmed_text(block, names))
+
+
+def _untrimmed_text(block: TableBlock, names: Sequence[str]) -> pa.Array:
+    """A single column is not copied."""
+    parts = []
+    for name in names:
+        column = block.column(name)
+        try:
+            parts.append(column.cast(pa.large_string()).fill_null(""))
+        except pa.ArrowException as error:
+            raise InputError(f"column {name!r} holds {column.type}, not text (`text_col`)") from error
+    return pc.binary_join_element_wise(*parts, pa.scalar("\n", pa.large_string())) if parts[1:] else parts[0]
+
+
+def _frequencies(block: TableBlock, names: Sequence[str], rate: float) -> Frequencies:
+    texts = _untrimmed_text(block, names)
+    runs = count_terms(texts.take(block.sample(rate)) if rate < 1 else texts)
+    return reduce(add_frequencies, ((terms, counts.getnnz(axis=0)) for terms, counts in runs))

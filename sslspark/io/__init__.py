@@ -1,0 +1,1 @@
+"""Reading and publishing files and catalog tables."""

@@ -1,0 +1,43 @@
+"""Parquet files, a row group at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sslspark.io.formats.pieces import BATCH_ROWS, Loaded, Piece, reading
+
+# Spark's timestamps would otherwise become nanoseconds, which overflow and which Spark cannot read back.
+# A dataset scanner, or pre-buffering, would load a whole row group first, which is several times slower.
+PARQUET_OPTIONS = {"coerce_int96_timestamp_unit": "us", "buffer_size": 1 << 20, "pre_buffer": False}
+EXPECTED = "Parquet (other formats are known by their suffix: .csv, .tsv, .jsonl, .xlsx, .npy, .npz, .svm)"
+
+
+def open_pieces(path: Path) -> list[Piece]:
+    with reading(path, EXPECTED), pq.ParquetFile(path, **PARQUET_OPTIONS) as file:
+        schema, groups = file.schema_arrow, map(file.metadata.row_group, range(file.num_row_groups))
+        pieces: list[Piece] = [RowGroup(path, index, schema, _size(group)) for index, group in enumerate(groups)]
+    return pieces or [Loaded(schema, [])]
+
+
+@dataclass(frozen=True)
+class RowGroup(Piece):
+    path: Path
+    index: int
+    schema: pa.Schema
+    recorded: tuple[int, int]
+
+    def known_size(self) -> tuple[int, int]:
+        return self.recorded
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with reading(self.path, "Parquet"), pq.ParquetFile(self.path, **PARQUET_OPTIONS) as file:
+            yield from file.iter_batches(BATCH_ROWS, [self.index], use_threads=False)
+
+
+def _size(group: Any) -> tuple[int, int]:
+    columns = (group.column(index) for index in range(group.num_columns))
+    return group.num_rows, sum(max(column.total_uncompressed_size, 4 * column.num_values) for column in columns)

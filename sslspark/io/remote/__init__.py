@@ -1,0 +1,1 @@
+"""Tables that only Spark can reach, with its own credentials: URLs and catalogs."""

@@ -1,0 +1,1 @@
+"""Methods that refit learners to their own or each other's pseudo-labels."""

@@ -1,0 +1,163 @@
+"""Every keyword of the Python functions, declared once. The flags, and Spark ML's Params, derive from these.
+
+Messages name a keyword in backticks, as `id_col` or `overwrite=True`, which `as_flags` spells for the command line.
+"""
+
+import ast
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar, cast
+
+from sslspark.params import Rule, as_list, integer, number, one_of, param, parameters
+
+NONE, SWITCH, SHARE = one_of(None), one_of(True, False), number(0, 1, closed=True)
+BY_CLASS = Rule(
+    "a share from 0 to 1, or a mapping from class to share",
+    lambda value: all(map(SHARE.holds, value.values() if isinstance(value, Mapping) else [value])),
+)
+T = TypeVar("T")
+COMMAND_NAMES = {"suggest_rows": "suggest", "audit_sample": "audit"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    label_col: Any = param(None, "the labels; null or empty means unlabeled (default: label)", metavar="NAME")
+    id_col: Any = param(None, "unique row ids (default: id, if there is one)", metavar="NAME")
+    feature_cols: Any = param(None, "numbers and categories (default: the rest, if numeric)", metavar="A,B,C")
+    text_col: Any = param(None, "one or more columns of raw text (default: text)", metavar="A,B")
+    embed: Any = param(None, "a sentence-embedding model for the text, by name or folder", metavar="MODEL")
+    keep_cols: Any = param(None, "features to use even if they look like an id or the label", metavar="A,B")
+    decimal_mark: Any = param(
+        None, "where 1,234 could be either", one_of("point", "comma", None), metavar="point|comma"
+    )
+    date_order: Any = param(
+        None, "where 01/02/2026 could be either", one_of("dmy", "mdy", "ymd", None), metavar="dmy|mdy|ymd"
+    )
+    features_col: Any = param(None, "a column of vectors (default: features)", metavar="NAME")
+    views: Any = param(None, "the columns of each view, by its name", metavar="NAME=A,B")
+    sequence_col: Any = param(None, "which sequence each row is a step of", metavar="NAME")
+    order_col: Any = param(None, "the order of a sequence's steps", metavar="NAME")
+
+    labels: Any = param(None, "tables of ids and labels, or checked sheets; a later one wins", metavar="FILE")
+    classes: Any = param(None, "the classes' names; any other label is refused", metavar="FILE")
+    unlabeled: Any = param(None, "one or more labels that mean unlabeled, such as -1", metavar="VALUE")
+    accept_labels: bool = param(False, "labels that look like mistakes are meant", SWITCH)
+    edges: Any = param(None, "your own graph: a table of src, dst and an optional weight", metavar="FILE")
+
+    probabilities: bool = param(False, "add a probability column for each class", SWITCH)
+    min_confidence: float = param(0.0, "leave less confident rows without a label", SHARE, metavar="P")
+    output_prefix: str = param("", "put before the new columns' names", metavar="TEXT")
+    output: Any = param(None, "the file to write; on Spark, also a folder of parts, a URL or table:NAME", metavar="OUT")
+    overwrite: bool = param(False, "replace what exists, once the new result is complete", SWITCH)
+    verbatim: bool = param(False, "in CSV and TSV, put no apostrophe before a cell such as =1+1", SWITCH)
+    save_model: Any = param(None, "a folder for the model, which labels new rows", metavar="DIR")
+
+    report: Any = param(None, "one offline page on how far to trust the labels", metavar="FILE.html")
+    report_cols: Any = param(None, "columns to show for the report's rows (default: only their ids)", metavar="A,B")
+    checked: Any = param(None, "a checked audit sheet of these labels, for their accuracy", metavar="SHEET")
+    summary: Any = param(None, "a file for what the run did, written however it ends", metavar="FILE.json")
+    stages: Any = param(None, "keep the finished stages here, and restart from those that fit", metavar="DIR")
+    save_graph: Any = param(None, "keep the neighbour graph here, and reuse it while it fits", metavar="DIR")
+
+    audit_file: Any = param(None, "ids and true labels, or a checked audit sheet", metavar="FILE")
+    min_accuracy: Any = param(None, "on the rows of `audit_file` that were not given", SHARE, NONE, metavar="P")
+    min_precision: Any = param(
+        None, "on those rows, for every class or for some", BY_CLASS, NONE, metavar="[CLASS=]P,..."
+    )
+    min_recall: Any = param(None, "likewise", BY_CLASS, NONE, metavar="[CLASS=]P,...")
+    previous: Any = param(None, "the run to compare with (default: the existing output)", metavar="OUT")
+    max_share_shift: Any = param(None, "in any class's share of the rows", SHARE, NONE, metavar="P")
+    max_changed: Any = param(None, "the share of its labels that may change", SHARE, NONE, metavar="P")
+
+    budget: int = param(100, "rows to choose; label them, then ask again", integer(1, 5_000), metavar="N")
+    sample: int = param(400, "rows to draw", integer(1), metavar="N")
+    show_cols: Any = param(None, "columns to judge a row by (default: the first 20 plain ones)", metavar="A,B")
+    max_error: float = param(0.05, "among the rows that the threshold keeps", number(0, 1), metavar="RATE")
+    probability: float = param(0.95, "that each statement holds", number(0.5, 1), metavar="P")
+    methods: Any = param(None, "those to compare, or all (default: one or two of each family)", metavar="A,B")
+    folds: int = param(5, "fits of each method", integer(2), metavar="N")
+    whole: bool = param(False, "learn from every row, not from a sample of 20,000 unlabeled ones", SWITCH)
+
+    seed: Any = param(0, "the same seed and input give the same result", metavar="N")
+    engine: str = param(
+        "auto",
+        "auto is Spark for a Spark DataFrame, URL or catalog table, under spark-submit, with `master`, "
+        "or if a file would not fit in memory",
+        one_of("auto", "local", "spark"),
+        metavar="auto|local|spark",
+    )
+    master: Any = param(None, "a Spark master, or sc://HOST for Spark Connect", metavar="URL")
+    partitions: Any = param(None, "blocks of rows (default: from the data)", integer(1), NONE, metavar="N")
+
+    command_line: dict[str, Any] | None = param(None, "every argument, if the caller is the command line")
+
+    def spelt(self, message: str) -> str:
+        return as_flags(message) if self.command_line else message
+
+    def part(self, kind: type[T]) -> T:
+        """A dataclass whose fields are among these."""
+        return kind(**{one.name: getattr(self, one.name) for one in fields(cast(Any, kind))})
+
+
+OPTIONS = {option.name: option for option in parameters(Options)}
+_FEATURES = "label_col id_col feature_cols text_col embed keep_cols decimal_mark date_order"
+_CORPUS = {
+    "columns": f"{_FEATURES} features_col views sequence_col order_col",
+    "labels": "labels classes unlabeled accept_labels edges",
+}
+_PREDICTIONS = "output overwrite probabilities min_confidence output_prefix verbatim"
+_ENGINE = {"engine": "engine master partitions"}
+GATE = "audit_file min_accuracy min_precision min_recall previous max_share_shift max_changed"
+# Each verb's keywords, under their headings.
+KEYWORDS = {
+    "label": {
+        **_CORPUS,
+        "output": f"{_PREDICTIONS} save_model",
+        "report": "report report_cols checked",
+        "scheduled runs": "summary stages save_graph",
+        "quality gate (if a limit is missed, nothing is published and the exit code is 3)": GATE,
+        "method": "seed",
+        **_ENGINE,
+    },
+    "demo": {"method": "seed", **_ENGINE},
+    "gate": {"quality gate": GATE},
+    "predict": {
+        "output": _PREDICTIONS,
+        "columns, where they differ from those that the model was fitted on": "label_col unlabeled accept_labels "
+        "id_col features_col feature_cols sequence_col order_col",
+        **_ENGINE,
+    },
+    "suggest": {**_CORPUS, "output": "budget output show_cols overwrite", "method": "seed", **_ENGINE},
+    "audit_sample": {"columns": "id_col output_prefix", "sample": "output sample show_cols seed overwrite", **_ENGINE},
+    "audit": {"columns": "id_col output_prefix", "checked sheet": "checked max_error probability seed", **_ENGINE},
+    "compare": {**_CORPUS, "comparison": "methods folds whole seed", **_ENGINE},
+    "embed": {"columns": _FEATURES, "output": "output overwrite output_prefix", **_ENGINE},
+}
+
+
+def keywords_of(verb: str) -> list[str]:
+    return " ".join(KEYWORDS[verb].values()).split()
+
+
+def flag_of(name: str) -> str:
+    return "--view" if name == "views" else "--" + name.replace("_", "-")
+
+
+def as_flags(text: str) -> str:
+    """
+    >>> as_flags("see `id_col`, `overwrite=True`, `unlabeled=['?', 'none']` and `sslspark.audit_sample`")
+    "see --id-col, --overwrite, --unlabeled '?' --unlabeled none and `sslspark audit`"
+    """
+    text = re.sub(r"`sslspark\.(\w+)`", lambda call: f"`sslspark {COMMAND_NAMES.get(call[1], call[1])}`", text)
+    return re.sub(rf"`({'|'.join(OPTIONS)})(?:=([^`]*))?`", _as_flag, text)
+
+
+def _as_flag(mention: re.Match) -> str:
+    flag = flag_of(mention[1])
+    with suppress(ValueError, SyntaxError):  # a user's own text may look like a mention
+        values = as_list(ast.literal_eval(mention[2] or "True"))
+        spelt = (text if re.fullmatch(r"-?[\w/.]+", text) else repr(text) for text in map(str, values))
+        return flag if values[0] is True else " ".join(f"{flag} {text}" for text in spelt)
+    return mention[0]

@@ -1,0 +1,1 @@
+"""Models and finished stages on disk, without pickle."""

@@ -1,0 +1,135 @@
+"""A run's stages in their order: represent, connect, solve, decide. Only this file calls the stage cache."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+from sklearn.utils import check_random_state
+
+from sslspark.corpus import Corpus
+from sslspark.decision.model import Fit, Model
+from sslspark.decision.predictions import Outputs
+from sslspark.decision.vocabulary import Vocabulary
+from sslspark.diagnostics import Diagnostics
+from sslspark.engine import Blocks
+from sslspark.features.projection import Projection
+from sslspark.graph.build import GraphSettings, build_graph
+from sslspark.io.memory import refuse_beyond_memory
+from sslspark.log import RunLog
+from sslspark.persistence.cache import NO_CACHE, StageCache
+from sslspark.persistence.model import TableModel
+from sslspark.scores import Scores
+from sslspark.table_corpus import Inputs, LabelledTable, TableCorpus
+from sslspark.validation.conflicts import report_conflicts
+
+
+class Solver(Protocol):
+    """What the pipeline asks of a method."""
+
+    random_state: Any
+
+    @property
+    def _connects(self) -> bool: ...
+
+    def _check(self, corpus: Corpus) -> None: ...
+
+    def _geometry(self, corpus: Corpus) -> GraphSettings | None: ...
+
+    def _learn(self, corpus: Corpus) -> Fit: ...
+
+
+class Solved(NamedTuple):
+    scores: Blocks[Scores]  # probabilities, aligned with the corpus's blocks; a given label has probability 1
+    model: Model | None
+    diagnostics: Diagnostics
+
+
+@dataclass(frozen=True)
+class Labelled:
+    source: TableCorpus
+    scores: Blocks[Scores]
+    added: Blocks[pa.Table]  # the new columns, aligned with the input's blocks
+    schema: pa.Schema  # of `added`
+    model: TableModel
+    diagnostics: Diagnostics
+
+
+def label_tables(
+    tables: Blocks[pa.Table],
+    inputs: Inputs,
+    method: Solver,
+    outputs: Outputs,
+    log: RunLog,
+    cache: StageCache = NO_CACHE,
+) -> Labelled:
+    """Arrow blocks with few labels in, and a prediction for every row out."""
+    source = represent(tables, inputs, log, cache)
+    corpus, schema = source.corpus, outputs.schema(source.schema.names, source.classes, source.label_source.kind)
+    if outputs.probabilities and not tables.engine.distributed:
+        refuse_beyond_memory(4 * corpus.n_rows * corpus.n_classes, "`probabilities`")
+    scores, model, diagnostics = solve(method, corpus, cache)
+    with log.stage("solve"):
+        labels = corpus.supervision.labels
+        if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus):
+            scores = source.blocks.map(vocabulary.temper, scores).map(Scores.clamped, labels).keep()
+        added = scores.map(outputs.columns, labels, classes=source.classes, schema=schema).keep()
+    return Labelled(source, scores, added, schema, TableModel.of(method, model, source, vocabulary), diagnostics)
+
+
+def represent(tables: Blocks[pa.Table], inputs: Inputs, log: RunLog, cache: StageCache = NO_CACHE) -> TableCorpus:
+    """From a table's columns to labels and features."""
+    with log.stage("features"):
+        table = LabelledTable.read(tables, inputs, log)
+        return table.joined(*cache.features(table, partial(table.featurize, log)), log)
+
+
+def solve(method: Solver, corpus: Corpus, cache: StageCache = NO_CACHE) -> Solved:
+    """Fit a method to features, on any engine."""
+    method._check(corpus)
+    corpus = seeded(corpus, method.random_state)
+
+    def compute() -> Solved:
+        report_conflicts(corpus)
+        prepared = connect(method, corpus, cache)
+        return decide(prepared, method._learn(prepared))
+
+    with corpus.engine.scope() as results, corpus.log.stage("solve"):
+        solved = Solved(*cache.solve(method, corpus, compute))
+        results.append(solved.scores)
+    return solved
+
+
+def connect(method: Solver, corpus: Corpus, cache: StageCache) -> Corpus:
+    """With the projection and the neighbour graph that the method asks for. Neither depends on the labels."""
+    if (settings := method._geometry(corpus)) is None or corpus.n_features == 0:
+        return corpus
+    settings._check_graph(corpus.n_rows)
+    with corpus.log.stage("graph"):
+        dataset, graph = corpus.dataset, corpus.graph
+        fit = partial(Projection.fit, dataset, settings.metric, settings.n_components)
+        projection = cache.projection(dataset, settings, fit)
+        points = projection.place_all(corpus)
+        if graph is None and method._connects:
+            k = settings._k(points, corpus.n_classes)
+            build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
+            graph = cache.graph(dataset, projection, settings, k, build)
+    return replace(corpus, placement=(projection, points), graph=graph)
+
+
+def decide(corpus: Corpus, fit: Fit) -> Solved:
+    """Every row's probabilities, with the given labels clamped."""
+    scores, model, diagnostics = fit
+    if scores is None:
+        assert model is not None
+        scores = corpus.blocks.map(model.fitted_scores)
+    if corpus.graph is not None:
+        diagnostics = Diagnostics(n_edges=corpus.graph.n_edges, recall=corpus.graph.recall) | diagnostics
+    return Solved(scores.map(Scores.clamped, corpus.supervision.labels).keep(), model, diagnostics)
+
+
+def seeded(corpus: Corpus, seed: Any) -> Corpus:
+    """`seed` is an integer, None or a RandomState."""
+    seed = int(seed) % 2**31 if isinstance(seed, Integral) else int(check_random_state(seed).randint(2**31))
+    return replace(corpus, seed=seed)

@@ -1,0 +1,177 @@
+"""From Arrow blocks to the corpus that a method learns from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.corpus import Corpus, Rows
+from sslspark.data.blocks import TableBlock, as_blocks, where
+from sslspark.data.columns import Columns, refuse_clashes, require_column
+from sslspark.data.headers import header_rows, refuse_header_rows
+from sslspark.data.ids import hash_ids, index_ids
+from sslspark.data.values import tidy
+from sslspark.engine import Blocks
+from sslspark.errors import InputError
+from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer
+from sslspark.features.inference import Unprocessed
+from sslspark.features.screening import account, screened
+from sslspark.features.sequences import read_steps
+from sslspark.graph.blocks import Edges
+from sslspark.graph.conversions import graph_from_edges
+from sslspark.graph.edge_table import resolve_edges
+from sslspark.log import RunLog
+from sslspark.scores import UNLABELED
+from sslspark.supervision.rules import LabelRules
+from sslspark.supervision.sources import LabelSource, row_keys
+from sslspark.supervision.targets import Supervision
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a corpus is made of, beside its table."""
+
+    columns: Columns = field(default_factory=Columns)
+    unlabeled: Any = None
+    labels: Sequence[pa.Table] = ()  # of ids and labels; a later one wins
+    edges: Blocks[pa.Table] | None = None
+    for_labelling: bool = True  # otherwise the table needs no labels, and gets no output columns
+    ordered: bool = False  # the rows come in the same order in every run, so their places can stand in for ids
+    raw_text: bool = False  # the method's learner makes its own features of the text
+    classes: Sequence[Any] | None = None  # the only labels that are allowed
+    accept_labels: bool = False  # labels that look like mistakes are meant
+
+    @property
+    def resolve(self) -> Callable[[list[str]], Columns]:
+        """From a table's column names. It holds no blocks, so it can be sent to the executors."""
+        given: dict[str, Any] = {"has_labels_file": bool(self.labels), "has_edges": self.edges is not None}
+        return partial(self.columns.resolve, **given, for_labelling=self.for_labelling)
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """A table whose ids and labels have been read, and whose columns have been screened."""
+
+    inputs: Inputs
+    blocks: Blocks[TableBlock]
+    starts: np.ndarray
+    schema: pa.Schema
+    columns: Columns
+    faults: dict[str, str]  # of the columns that were left out
+    keys: Blocks[np.ndarray] | None
+    edges: Blocks[Edges] | None  # the user's own, between row numbers
+    classes: pa.Array
+    label_source: LabelSource
+    supervision: Supervision
+
+    @classmethod
+    def read(cls, tables: Blocks[pa.Table], inputs: Inputs, log: RunLog) -> "LabelledTable":
+        # Most passes need only the ids and labels, which are far lighter than the features.
+        light = tables.map(_ids_and_labels, resolve=inputs.resolve).keep()
+        shapes = light.map(lambda part: (part[0].num_rows, *part[1:])).collect()
+        starts, (_, schema, columns, _) = np.cumsum([0, *(shape[0] for shape in shapes)]), shapes[0]
+        for start, (*_, repeated) in zip(starts, shapes, strict=False):
+            refuse_header_rows(start + repeated, schema.names)
+        if starts[-1] == 0:
+            raise InputError("the table has no rows")
+        if columns.has_steps and not (columns.order_col or inputs.ordered):
+            raise InputError("Spark does not keep the order of this table's rows; name it with `order_col`")
+        ids = as_blocks(light.map(lambda part: part[0]), starts, columns.id_col)
+        header, keys, edges = TableBlock(schema.empty_table(), 0, columns.id_col), None, None
+        if columns.id_col:
+            keys, directory = ids.map(_id_hashes), index_ids(ids, columns.id_col)
+            edges = inputs.edges and resolve_edges(inputs.edges, directory, header.column(columns.id_col).type)
+        elif inputs.labels and not inputs.ordered:
+            require_column(schema.names, "id", "`id_col`")
+        rules = LabelRules.of(inputs.classes, inputs.accept_labels, inputs.unlabeled)
+        source = LabelSource.of(header, columns, inputs.unlabeled, inputs.labels, rules).spelt_like(ids)
+        classes, counts = source.survey(ids, starts[-1], inputs.unlabeled is not None, log)
+        supervision = Supervision(np.array(classes.to_pylist()), ids.map(source.codes, classes=classes).keep(), counts)
+        blocks = as_blocks(tables, starts, columns.id_col)
+        columns, faults = screened(blocks, supervision.labels, columns, int(starts[-1]), int(counts.sum()), log)
+        return cls(inputs, blocks, starts, schema, columns, faults, keys, edges, classes, source, supervision)
+
+    def featurize(self, log: RunLog) -> tuple[Featurizer, Blocks[Rows]]:
+        columns, n_rows = self.columns, int(self.starts[-1])
+        fitted = _raw_text(columns) if self.inputs.raw_text else fit_featurizer(self.blocks, columns, n_rows, log)
+        rows = self.blocks.map(
+            lambda block, y: Rows(block.numbers, fitted.transform(block), y), self.supervision.labels
+        )
+        return fitted, rows.keep()
+
+    def joined(self, featurizer: Featurizer, rows: Blocks[Rows], log: RunLog) -> "TableCorpus":
+        corpus = Corpus(
+            blocks=rows,
+            starts=self.starts,
+            n_features=featurizer.n_features,
+            views=featurizer.spans if isinstance(featurizer, Views) else {},
+            steps=self.blocks.map(read_steps, columns=self.columns).keep() if self.columns.has_steps else None,
+            keys=self.keys,
+            supervision=self.supervision,
+            log=log,
+        )
+        if self.edges:
+            with log.stage("graph"):
+                corpus = replace(corpus, graph=graph_from_edges(corpus, self.edges))
+        return TableCorpus(**vars(self), featurizer=featurizer, corpus=corpus)
+
+
+@dataclass(frozen=True)
+class TableCorpus(LabelledTable):
+    featurizer: Featurizer
+    corpus: Corpus  # aligned with the table's blocks
+
+    @property
+    def column_account(self) -> dict[str, Any]:
+        return account(self.columns, self.featurizer, self.faults)
+
+
+def add_features(tables: Blocks[pa.Table], columns: Columns, log: RunLog) -> tuple[Blocks[pa.Table], int]:
+    """The tables with a column of the vectors that a fit would make, and the vectors' length."""
+    sizes, names = zip(*tables.map(lambda table: (table.num_rows, table.column_names)).collect(), strict=True)
+    name = columns.output_prefix + "features"
+    refuse_clashes(names[0], [name])
+    columns = columns.resolve(names[0], has_labels_file=False, has_edges=False, for_labelling=False)
+    blocks = as_blocks(tables, np.cumsum([0, *sizes]), columns.id_col)
+    labels = blocks.map(_label_hashes, name=columns.label_col).keep()
+    n_labelled = labels.map(lambda y: int(np.count_nonzero(y != UNLABELED))).sum()
+    columns, _ = screened(blocks, labels, columns, sum(sizes), n_labelled, log)
+    featurizer = fit_featurizer(blocks, columns, sum(sizes), log)
+    extended = blocks.map(lambda block: block.table.append_column(name, as_vectors(featurizer.transform(block))))
+    return extended.keep(), featurizer.n_features
+
+
+def _id_hashes(block: TableBlock) -> np.ndarray:
+    """Of the ids as text, so that they are the same whichever format stored them."""
+    ids = row_keys(block)
+    return hash_ids(ids.cast(pa.large_string()) if pa.types.is_integer(ids.type) else ids)
+
+
+def _label_hashes(block: TableBlock, name: str | None) -> np.ndarray:
+    """In place of classes, for a command that takes the labels as they come."""
+    hashes = np.full(len(block), UNLABELED)
+    if name and not pa.types.is_nested(block.table[name].type):
+        labels = tidy(block.column(name))
+        if len(rows := where(labels.is_valid())):
+            hashes[rows] = hash_ids(labels.take(rows)) >> np.uint64(1)
+    return hashes
+
+
+def _raw_text(columns: Columns) -> Featurizer:
+    if not columns.text_col or columns.feature_cols or columns.embed or columns.views:
+        raise InputError("the learner reads raw text; name it with `text_col`, and give no other features")
+    return Unprocessed(tuple(columns.text_col), as_records=False)
+
+
+def _ids_and_labels(
+    table: pa.Table, resolve: Callable[[list[str]], Columns]
+) -> tuple[pa.Table, pa.Schema, Columns, np.ndarray]:
+    """And the places of any repeated header lines."""
+    columns = resolve(table.column_names)
+    names = list({columns.id_col, columns.label_col} - {None})
+    # A table without columns would lose its length on the way to another process.
+    light = table.select(names) if names else pa.table({"": pa.nulls(len(table))})
+    return light, table.schema, columns, header_rows(table, columns.label_col, columns.id_col)

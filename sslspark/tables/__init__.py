@@ -1,1 +1,0 @@
-"""Tables in and out: files, column roles, features, labels and edges, all on Arrow blocks."""
