@@ -19,7 +19,7 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
 # These need a JVM and an environment of their own, so `make test-s3` runs them.
-collect_ignore = ["io/test_s3.py", "s3_server.py"]
+collect_ignore = ["io/test_s3.py", "io/s3_server.py"]
 
 CONNECT_SERVER = """
 import sys

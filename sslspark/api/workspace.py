@@ -104,16 +104,14 @@ class Workspace:
     def extended(self, tables: Blocks[pa.Table], added: pa.Schema, label_col: str | None = None) -> Any:
         """The main table in its own kind, with the columns that were `added` at the end of `tables`."""
         if library_of(self.table) == "pyspark":
-            return cast(Any, self.engine).to_frame(tables, _session().extended_schema(self.table.schema, added))
+            return cast(Any, self.engine).to_frame(tables, _remote().extended_schema(self.table.schema, added))
         if not is_name(self.table):
             return with_columns(self.table, pa.concat_tables(tables.map(_last, count=len(added)).collect()), label_col)
         tables = self._typed(tables)
         if not self.engine.distributed:
             return pa.concat_tables(tables.collect())
-        from sslspark.io.remote.base import frame_of
-
         self._own_session = None
-        return frame_of(tables, lasting=True)
+        return _remote().frame_of(tables, lasting=True)
 
     def check_output(self, output: Any, overwrite: bool, embedding: bool = False) -> None:
         refuse_overlaps(self.places | {"output": output}, ["output"], self.engine)
@@ -171,3 +169,7 @@ def _last(table: pa.Table, count: int) -> pa.Table:
 def _session() -> Any:
     """pyspark is optional, and slow to import."""
     return import_module("sslspark.engine.session")
+
+
+def _remote() -> Any:
+    return import_module("sslspark.io.remote.base")

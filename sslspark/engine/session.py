@@ -10,10 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructType
 
 from sslspark.engine.connect import ConnectEngine, allows_checkpoints
 from sslspark.engine.rdd import RddEngine
@@ -50,10 +47,6 @@ def engine_for(session: SparkSession, n_blocks: int | None = None) -> SparkEngin
         f"this Spark does not allow checkpoints; set the environment variable {SPARKS_SCRATCH} to a folder that "
         "every executor can write to, such as /Volumes/CATALOG/SCHEMA/VOLUME/scratch"
     )
-
-
-def extended_schema(schema: StructType, added: pa.Schema) -> StructType:
-    return StructType([*schema.fields, *from_arrow_schema(added).fields])
 
 
 def find_session(master: str | None) -> tuple[SparkSession, bool]:

@@ -99,7 +99,7 @@ def kill_an_executor(blocks):
 
 
 def labelled(session, moments):
-    from sslspark.engine.session import extended_schema
+    from sslspark.io.remote.base import extended_schema
     from sslspark.pipeline import label_tables
     from tests.support import blobs
 

@@ -61,6 +61,10 @@ def frame_of(tables: Blocks[pa.Table], lasting: bool = False) -> DataFrame:
     )
 
 
+def extended_schema(schema: StructType, added: pa.Schema) -> StructType:
+    return StructType([*schema, *StructType.fromJson({"fields": spark_fields(added)})])
+
+
 def comparable_schema(schema: StructType) -> pa.Schema:
     """The names, with the types of only those columns that `embed` may have written: ML vectors are none of them."""
     kinds = {"array<float>": pa.list_(pa.float32()), SPARSE_STRUCT: SPARSE_VECTOR}
