@@ -76,12 +76,10 @@ def predict(model: Any, table: Any, *, options: Options, log: RunLog) -> Any:
         if fitted.sequential:
             if not (workspace.ordered or fitted.columns.order_col):
                 raise InputError("Spark does not keep the order of this table's rows; name it with `order_col`")
-            is_local = not workspace.engine.distributed
-            tables = (
-                tables.engine.scatter([pa.concat_tables(tables.collect())])
-                if is_local
-                else gathered_sequences(tables, fitted).keep()
-            )
+            if workspace.engine.distributed:
+                tables = gathered_sequences(tables, fitted).keep()
+            else:
+                tables = tables.engine.scatter([pa.concat_tables(tables.collect())])
         results = _predicted(tables, 0, fitted, outputs).keep()
         if not options.output:
             return workspace.extended(results, schema, fitted.label_col)
@@ -148,9 +146,8 @@ def _stream(model: TableModel, workspace: Workspace, options: Options) -> Writte
             raise InputError(f"{source} has no rows")
 
     is_typed = is_delimited(output) or not locate(engine, str(source)).holds_text()
-    files.write_batches(
-        predicted() if is_typed else _with_number_types(engine, predicted(), output), output, options.overwrite
-    )
+    batches = predicted() if is_typed else _with_number_types(engine, predicted(), output)
+    files.write_batches(batches, output, options.overwrite)
     return Written(counts, sum(formulas) if guards else None)
 
 

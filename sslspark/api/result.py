@@ -32,7 +32,7 @@ from sslspark.quality.assessment import NOT_TRIED, Assessment, Counts, cross_val
 from sslspark.quality.audit import Audit, OtherOutputError
 from sslspark.quality.gate import Gate
 from sslspark.quality.inferred import look_up
-from sslspark.quality.report import Report, findings, page
+from sslspark.quality.report import Report
 from sslspark.quality.suspects import Suspects, find_suspects
 from sslspark.quality.worksheet import make_worksheet
 from sslspark.table_corpus import TableCorpus
@@ -116,6 +116,8 @@ class Result:
 
     def report(self, report_cols: Any = None, checked: Any = None) -> Report:
         """One page, which a notebook displays and its `save` writes. `checked` is an audit sheet of these labels."""
+        from sslspark.quality.report import findings, page  # matplotlib is slow to import
+
         source, scores, log = self._source, self._labelled.scores, self._log
         shown = listed_columns(source.schema.names, report_cols or [], "`report_cols`")
         if not (source.columns.id_col or source.inputs.ordered):

@@ -54,9 +54,8 @@ def make_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"sslspark {__version__}")
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name in COMMANDS:
-        own = choices.add_parser(
-            name, help=getattr(commands, name).__doc__, description=getattr(commands, name).__doc__
-        )
+        purpose = getattr(commands, name).__doc__
+        own = choices.add_parser(name, help=purpose, description=purpose)
         sections = KEYWORDS.get(name, {})
         if name == "methods":
             own.add_argument("name", nargs="?", choices=METHODS, metavar="NAME", help="explain one method's parameters")

@@ -44,12 +44,8 @@ class Landmarks(Model):
         spacing = nearest(points[:: len(probabilities) // SPACING_SAMPLE + 1], points, VOTERS + 1)[0]
         squared_range = RANGE**2 * float(np.quantile(spacing[:, -1], 0.99)) if spacing.size else 0.0
         # Directions are never far apart in that sense, but those over 60 degrees apart are unrelated.
-        return cls(
-            projection,
-            points,
-            probabilities.matrix(n_classes),
-            min(squared_range, 1.0) if projection.cosine else squared_range,
-        )
+        squared_range = min(squared_range, 1.0) if projection.cosine else squared_range
+        return cls(projection, points, probabilities.matrix(n_classes), squared_range)
 
     def chunks(self, X: Matrix) -> list[slice]:
         return chunks(X.shape[0], self.votes.shape[1])
@@ -57,9 +53,8 @@ class Landmarks(Model):
     def evidence(self, X: Matrix, *_: Any, precision: type = np.float64) -> Evidence:
         points, placed = self.projection.transform(X)
         few = sp.issparse(self.points) or len(self.points) <= EXACT_ROWS
-        values, novelty = self.vote(
-            *(nearest(points, self.points, VOTERS) if few else self._index.nearest(points, VOTERS))
-        )
+        found = nearest(points, self.points, VOTERS) if few else self._index.nearest(points, VOTERS)
+        values, novelty = self.vote(*found)
         return Evidence(values, np.where(placed, novelty, 1))
 
     @cached_property

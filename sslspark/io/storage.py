@@ -45,9 +45,8 @@ def locate(engine: Engine, name: str, pieces: Sequence[Piece] = ()) -> Location:
     if not is_url(name):
         return SharedPath(engine, Path(name), pieces)
     if not engine.distributed:
-        raise InputError(
-            f"{name} is a {'catalog table' if name.startswith(TABLE) else 'URL'}, which needs `engine='spark'`"
-        )
+        kind = "catalog table" if name.startswith(TABLE) else "URL"
+        raise InputError(f"{name} is a {kind}, which needs `engine='spark'`")
     from sslspark.io.remote.catalog import CatalogTable
     from sslspark.io.remote.urls import SparkUrl
 

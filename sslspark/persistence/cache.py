@@ -68,9 +68,8 @@ class StageCache:
         if not self._graph_folder:
             return compute()
         key = fingerprint(self._features_key(dataset), (settings.metric, settings.n_components), dataset.seed)
-        return self._run(
-            StoredStage(self._graph_folder, "space", key), compute, lambda made: (made, None), lambda head, _: head
-        )
+        entry = StoredStage(self._graph_folder, "space", key)
+        return self._run(entry, compute, lambda made: (made, None), lambda head, _: head)
 
     def graph(
         self, dataset: Dataset, projection: Projection, settings: GraphSettings, k: int, compute: Callable[[], Graph]
@@ -129,9 +128,8 @@ class StageCache:
     def _features_key(self, dataset: Dataset) -> str:
         if dataset.blocks not in self._known:
             with self._log.stage("store"):
-                self._known[dataset.blocks] = fingerprint(
-                    dataset.n_rows, dataset.n_features, of_features(dataset.blocks)
-                )
+                values = of_features(dataset.blocks)
+                self._known[dataset.blocks] = fingerprint(dataset.n_rows, dataset.n_features, values)
         return self._known[dataset.blocks]
 
     def _run(

@@ -32,9 +32,8 @@ def record_of_format_1(name: str, values: dict[str, Any]) -> Any:
 
 def stage_of_format_1(folder: Path, stage: str, read: Callable[[Path, str], Any]) -> dict[str, Any]:
     """`read` takes a file and its checksum."""
-    (fingerprint, *checksums), (head, notes) = read(
-        folder / "head", json.loads((folder / MANIFEST).read_bytes())["head"]
-    )
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    (fingerprint, *checksums), (head, notes) = read(folder / "head", manifest["head"])
     head = make_record("Projection", head) if stage == "space" else (*head, notes["facts"].get("recall"))
     return {"fingerprint": fingerprint, "parts": checksums, "head": head, "warnings": notes["warnings"]}
 

@@ -190,9 +190,8 @@ def _shares(hits: np.ndarray, misses: np.ndarray, hit_unit: Any, miss_unit: Any,
     counted = hits / hit_unit
     limits = exact_interval(counted, counted + misses / miss_unit, probability)
     limits = limits * hit_unit / (limits * hit_unit + (1 - limits) * miss_unit)
-    return np.column_stack(
-        [np.divide(hits, hits + misses, np.full(len(hits), np.nan), where=hits + misses > 0), *limits]
-    )
+    shares = np.divide(hits, hits + misses, np.full(len(hits), np.nan), where=hits + misses > 0)
+    return np.column_stack([shares, *limits])
 
 
 @dataclass(frozen=True)

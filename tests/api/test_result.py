@@ -2,7 +2,10 @@
 
 import inspect
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -219,3 +222,12 @@ def test_predictions_stay_with_their_rows_whatever_becomes_of_the_input():
     shuffling = pl.LazyFrame(TABLE).map_batches(lambda rows: rows.sample(fraction=1, shuffle=True, seed=next(seeds)))
     assert accuracy_of(sslspark.label(shuffling, "spreading")) > 0.85
     assert accuracy_of(sslspark.label(TABLE.to_reader(), "spreading")) > 0.85
+
+
+def test_a_fit_imports_no_slow_library_that_it_does_not_need():
+    pq.write_table(TABLE, "in.parquet")
+    script = "import sys, sslspark; sslspark.fit('in.parquet', output='out.parquet'); print(*sys.modules)"
+    environment = os.environ | {"PYTHONPATH": str(Path(sslspark.__file__).parents[1])}
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment).split()
+    assert "sslspark.pipeline" in modules
+    assert {"matplotlib", "pyspark", "torch", "openpyxl", "skops"}.isdisjoint(modules)

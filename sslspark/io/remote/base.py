@@ -56,9 +56,8 @@ def frame_of(tables: Blocks[pa.Table], lasting: bool = False) -> DataFrame:
     """To use at once, or if `lasting` to outlive the engine."""
     engine, schema = cast(Any, tables.engine), tables.map(lambda table: table.schema).collect()[0]
     aliases, convert = positional_names(len(schema)), engine.to_frame if lasting else engine.tables_to_frame
-    return convert(tables.map(lambda table: table.rename_columns(aliases)), positional_schema(schema)).toDF(
-        *schema.names
-    )
+    renamed = tables.map(lambda table: table.rename_columns(aliases))
+    return convert(renamed, positional_schema(schema)).toDF(*schema.names)
 
 
 def extended_schema(schema: StructType, added: pa.Schema) -> StructType:

@@ -128,9 +128,8 @@ def listed_members(training: Training, members: Iterable[Any]) -> dict[str, Cand
     for member in members:
         if not isinstance(member, str):
             name = type(member).__name__
-            listed[name + f" {len(listed) + 1}" * (name in listed)] = Candidate(
-                1, partial(Fold.wrapped, estimator=member)
-            )
+            name += f" {len(listed) + 1}" * (name in listed)
+            listed[name] = Candidate(1, partial(Fold.wrapped, estimator=member))
         elif member != GRAPH:
             listed[member] = CANDIDATES[member]
             if not CANDIDATES[member].can_read(training):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from sslspark.arrays import reciprocal, spans, squared_norms
 
@@ -74,7 +73,8 @@ class GaussianFamily:
             sharers = len(sizes) // len(scatters)
             counts = (sizes + self.count).reshape(-1, sharers).sum(axis=1)
             covariances = (scatters + sharers * self.scatter) / counts[:, None, None]
-            whiteners = np.stack([dtrtri(factor.T)[0] for factor in np.linalg.cholesky(covariances)])
+            # SciPy's triangular inverse has a BLAS of its own, whose threads would contend with NumPy's.
+            whiteners = np.linalg.inv(np.linalg.cholesky(covariances).transpose(0, 2, 1))
             scales = np.einsum("kdd->kd", whiteners)
             misfit = sharers * np.vdot(self.scatter @ whiteners, whiteners) if self.count else 0
         else:
