@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import precision_score, recall_score
 
+from sslspark.data.blocks import as_blocks
 from sslspark.data.columns import Columns
 from sslspark.diagnostics import Diagnostics
 from sslspark.io.frames import split_table
@@ -33,12 +34,12 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def judge(open_engine):
-    def checks(output, file, kind="local", facts=None, **limits):
+    def checks(output, file, kind="local", fit=None, **limits):
         tables, columns = split_table(open_engine(kind, 2), output), Columns(id_col="id")
         added = tables.map(lambda table: table.drop_columns("id"))
-        source, fit = SimpleNamespace(columns=columns), Diagnostics(**facts or {})
-        labelled = SimpleNamespace(added=added, source=source, diagnostics=fit)
-        return Gate(**limits).against(file, None, columns).check(tables, labelled, RunLog())
+        source = SimpleNamespace(blocks=as_blocks(tables, np.cumsum([0, *tables.map(len).collect()]), "id"))
+        labelled = SimpleNamespace(added=added, source=source, diagnostics=Diagnostics(**fit or {}))
+        return Gate(**limits).against(file, None, columns).check(labelled, RunLog())
 
     return checks
 
@@ -78,7 +79,7 @@ def test_nor_can_a_plain_file_whose_mistakes_were_learned(n_labels, holds_out, c
         given = (numbers < n_labels) | ((numbers >= 3600) & learned)
         held_out = HeldOut(numbers[given], truth[given], Scores.of(np.eye(2)[predicted[given]]), given[given])
         output = output_of(np.where(given, truth, predicted), confidence, given)
-        return judge(output, file, facts={"held_out": held_out} if holds_out else {}, min_accuracy=least)[0]
+        return judge(output, file, fit={"held_out": held_out} if holds_out else {}, min_accuracy=least)[0]
 
     flattered = check(truth != predicted, 0.95)
     assert not flattered.passed and cause in flattered.finding
