@@ -27,7 +27,7 @@ class Options:
     id_col: Any = param(None, "unique row ids (default: id, if there is one)", metavar="NAME")
     feature_cols: Any = param(None, "numbers and categories (default: the rest, if numeric)", metavar="A,B,C")
     text_col: Any = param(None, "one or more columns of raw text (default: text)", metavar="A,B")
-    embed: Any = param(None, "a sentence-embedding model for the text, by name or folder", metavar="MODEL")
+    embed: Any = param(None, "a sentence encoder for the text: auto, a name or a folder", metavar="auto|MODEL")
     keep_cols: Any = param(None, "features to use even if they look like an id or the label", metavar="A,B")
     decimal_mark: Any = param(
         None, "where 1,234 could be either", one_of("point", "comma", None), metavar="point|comma"

@@ -18,6 +18,7 @@ from sslspark.data.values import with_number_types
 from sslspark.decision.predictions import Outputs
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
+from sslspark.features.featurizers import ship_encoders
 from sslspark.io import files
 from sslspark.io.formats import find_pieces, is_delimited
 from sslspark.io.formats.guards import count_formulas, guarded
@@ -80,6 +81,7 @@ def predict(model: Any, table: Any, *, options: Options, log: RunLog) -> Any:
                 tables = gathered_sequences(tables, fitted).keep()
             else:
                 tables = tables.engine.scatter([pa.concat_tables(tables.collect())])
+        ship_encoders(fitted.featurizer, workspace.engine.ship)
         results = _predicted(tables, 0, fitted, outputs).keep()
         if not options.output:
             return workspace.extended(results, schema, fitted.label_col)

@@ -132,6 +132,9 @@ class Engine(ABC):
         """Store one block for each of the driver's values."""
         return self.hold(self.upload(values), len(values))
 
+    def ship(self, name: str, content: Callable[[], bytes]) -> None:  # noqa: B027
+        """Send a file to other machines, if there are any. A task finds it with `shipped`."""
+
     @contextmanager
     def scope(self) -> Iterator[list[Blocks[Any]]]:
         """Release all that is stored inside, except what the blocks added to the yielded list need."""

@@ -1,12 +1,9 @@
 """Finding or starting a Spark session, and the engine that suits it."""
 
-import atexit
 import os
 import re
 import shutil
 import sys
-import tempfile
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ from pyspark.sql import SparkSession
 from sslspark.engine.connect import ConnectEngine, allows_checkpoints
 from sslspark.engine.rdd import RddEngine
 from sslspark.engine.scratch import ScratchEngine
+from sslspark.engine.shipping import is_connect, private_folder
 from sslspark.engine.spark import SparkEngine
 from sslspark.errors import InputError
 
@@ -37,7 +35,7 @@ def engine_for(session: SparkSession, n_blocks: int | None = None) -> SparkEngin
     """The engine for what the session can do: RDDs, else checkpoints, else files in a scratch folder."""
     if folder := os.environ.get(CHOSEN_SCRATCH):
         return ScratchEngine(session, folder, n_blocks)
-    if not type(session).__module__.startswith("pyspark.sql.connect"):
+    if not is_connect(session):
         return RddEngine(session, n_blocks)
     if allows_checkpoints(session):
         return ConnectEngine(session, n_blocks)
@@ -76,14 +74,6 @@ def _names_local_folder() -> bool:
     return bool(re.search(r"(?m)^[^#]*spark\.local\.dir", given))
 
 
-@cache
-def _private_folder() -> tempfile.TemporaryDirectory:
-    """For Spark's shuffled and spilled blocks, which it lets everyone read. It lasts as long as the JVM does."""
-    folder = tempfile.TemporaryDirectory(prefix="sslspark-", ignore_cleanup_errors=True)
-    atexit.register(folder.cleanup)
-    return folder
-
-
 def _configured(builder: SparkSession.Builder, master: str | None) -> SparkSession.Builder:
     if not (shutil.which("java") or "JAVA_HOME" in os.environ):
         raise InputError("Spark needs Java 17, and no java is on the PATH; install it, or use `engine='local'`")
@@ -91,7 +81,7 @@ def _configured(builder: SparkSession.Builder, master: str | None) -> SparkSessi
     if master and master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing off this machine needs to connect
         if not _names_local_folder():
-            builder = builder.config("spark.local.dir", _private_folder().name)
+            builder = builder.config("spark.local.dir", private_folder().name)
         # On one machine the driver holds every block, which its default heap of 1 GB cannot.
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
         builder = builder.config("spark.driver.memory", f"{max(1024, memory // 3 >> 20)}m")

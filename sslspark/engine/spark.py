@@ -16,6 +16,7 @@ from sslspark.engine.cluster import Cluster
 from sslspark.engine.intake import arrow_schema, checksum, dealt, joined, row_bytes
 from sslspark.engine.lineage import Lineage, Recipe
 from sslspark.engine.packing import compact, packed_size
+from sslspark.engine.shipping import ship
 from sslspark.engine.tasks import Work, first_failure
 from sslspark.errors import InputError
 
@@ -78,6 +79,9 @@ class SparkEngine(Engine):
 
     def free(self, handle: Recipe) -> None:
         self.lineage.release(handle)
+
+    def ship(self, name: str, content: Callable[[], bytes]) -> None:
+        ship(self.session, name, content)
 
     def from_frame(self, frame: DataFrame, volatile: Collection[str] = ("label",)) -> Blocks[pa.Table]:
         """Freeze a DataFrame's rows as Arrow tables of similar size, whatever its partitions and order are.

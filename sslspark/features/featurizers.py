@@ -15,6 +15,7 @@ from sslspark.data.columns import Columns
 from sslspark.data.values import is_numeric, parse_numbers
 from sslspark.data.vectors import MOST_FEATURES, SPARSE_VECTOR, sparse_vectors
 from sslspark.engine import Blocks
+from sslspark.engine.shipping import Ship
 from sslspark.errors import InputError
 from sslspark.features.embedding import EmbeddedText
 from sslspark.features.tabular import TableColumns
@@ -39,6 +40,12 @@ def parts_of(featurizer: Featurizer) -> list[Any]:
     return [featurizer.text, featurizer.table] if isinstance(featurizer, TextAndColumns) else [featurizer]
 
 
+def ship_encoders(featurizer: Featurizer, send: Ship) -> None:
+    for part in parts_of(featurizer):
+        if isinstance(part, EmbeddedText):
+            part.encoder.ship(send)
+
+
 def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, log: RunLog) -> Featurizer:
     if columns.views:
         return Views.fit(blocks, columns, n_rows, log)
@@ -46,7 +53,7 @@ def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, lo
         return VectorColumn.fit(blocks, columns.features_col)
     parts: list[Any] = []
     if columns.text_col and columns.embed:
-        parts.append(EmbeddedText.fit(blocks, columns.text_col, columns.embed))
+        parts.append(EmbeddedText.fit(blocks, columns.text_col, columns.embed, n_rows))
     elif columns.text_col:
         parts.append(WeightedTerms.fit(blocks, columns.text_col, n_rows))
     if columns.feature_cols:
@@ -56,7 +63,7 @@ def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, lo
     if useful := [part for part in parts if part.n_features]:
         return useful[0] if len(useful) == 1 else TextAndColumns(*useful)
     if columns.text_col:
-        raise InputError(f"no two rows share a word in {', '.join(map(repr, columns.text_col))}; try `embed`")
+        raise InputError(f"no two rows share a word in {', '.join(map(repr, columns.text_col))}; try `embed='auto'`")
     raise InputError("every feature column is constant or never repeats a category, so no rows can be compared")
 
 

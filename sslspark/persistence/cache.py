@@ -15,7 +15,7 @@ from sslspark.data.blocks import TableBlock
 from sslspark.data.dataset import Dataset
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.features.featurizers import Featurizer
+from sslspark.features.featurizers import Featurizer, ship_encoders
 from sslspark.features.projection import Projection
 from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.build import GraphSettings
@@ -55,6 +55,7 @@ class StageCache:
 
         def load(head: tuple[Featurizer, np.ndarray], parts: list[Part]) -> Featurized:
             featurizer, stored = head
+            ship_encoders(featurizer, blocks.engine.ship)
             X = labels.indices().map(read_rows, starts=starts, parts=parts, stored=stored, stack=stack_rows)
             rows = blocks.map(lambda block, X, y: Rows(block.numbers, X, y), X, labels).keep()
             rows.map(_recheck, blocks, featurizer=featurizer).collect()

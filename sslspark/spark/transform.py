@@ -11,7 +11,9 @@ from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 from sslspark.data.blocks import is_text
 from sslspark.data.columns import refuse_clashes
 from sslspark.engine.intake import arrow_schema
+from sslspark.engine.shipping import ship
 from sslspark.errors import InputError
+from sslspark.features.featurizers import ship_encoders
 from sslspark.persistence.ml_columns import ml_batches
 from sslspark.persistence.model import TableModel
 from sslspark.spark.params import OutputColumns
@@ -24,6 +26,7 @@ def quoted(name: str) -> str:
 def transformed(frame: DataFrame, model: TableModel, outputs: OutputColumns) -> DataFrame:
     names = frame.columns
     found = model.find_columns(names)
+    ship_encoders(model.featurizer, partial(ship, frame.sparkSession))
     if model.sequential:
         frame = _by_sequence(frame, model, found)
     # Spark cannot pass a column with a dot in its name, or two of one name, to Python.
