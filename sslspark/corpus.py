@@ -1,5 +1,6 @@
 """What a method solves: a dataset joined with its supervision, and whatever the pipeline has made of it so far."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -100,9 +101,30 @@ class Corpus(Dataset):
 
     def without(self, numbers: np.ndarray, y: np.ndarray) -> Self:
         """With the labels y of these rows hidden, and a log of its own."""
-        blocks = self.blocks.map(
-            lambda rows: replace(rows, y=np.where(np.isin(rows.numbers, numbers), UNLABELED, rows.y))
-        )
         counts = self.supervision.counts - np.bincount(y, minlength=self.n_classes)
-        supervision = replace(self.supervision, labels=blocks.map(lambda rows: rows.y).keep(), counts=counts)
-        return replace(self, blocks=blocks, supervision=supervision, log=RunLog())
+        hidden = self.relabelled(
+            lambda rows: np.where(np.isin(rows.numbers, numbers), UNLABELED, rows.y), counts=counts
+        )
+        return replace(hidden, log=RunLog())
+
+    def with_classes(self, kept: np.ndarray) -> Self:
+        """With these classes, which hold all the trusted labels, and without weak evidence."""
+        codes, supervision = np.full(self.n_classes + 1, UNLABELED, np.int32), self.supervision
+        codes[kept] = np.arange(len(kept))
+        parts = {"classes": supervision.classes[kept], "counts": supervision.counts[kept], "weak": None}
+        return self.relabelled(lambda rows: codes[rows.y], **parts)
+
+    def relabelled(self, labels: Callable[[Rows], np.ndarray], **parts: Any) -> Self:
+        """With these labels for each block, and these `parts` of the supervision."""
+
+        def changed(rows: Rows) -> Rows:
+            return replace(rows, y=labels(rows))
+
+        supervision = replace(self.supervision, labels=self.blocks.map(labels).keep(), **parts)
+        placement = self.placement
+        if placement:
+            placement = (
+                placement[0],
+                replace(placement[1], blocks=placement[1].blocks.map(changed), supervision=supervision),
+            )
+        return replace(self, blocks=self.blocks.map(changed), supervision=supervision, placement=placement)

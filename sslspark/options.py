@@ -41,12 +41,18 @@ class Options:
     order_col: Any = param(None, "the order of a sequence's steps", metavar="NAME")
 
     labels: Any = param(None, "tables of ids and labels, or checked sheets; a later one wins", metavar="FILE")
-    classes: Any = param(None, "the classes' names; any other label is refused", metavar="FILE")
+    classes: Any = param(
+        None, "their names, with any description and parent; any other label is refused", metavar="FILE"
+    )
+    weak_cols: Any = param(None, "columns of fallible votes, such as guesses; null abstains", metavar="A,B,RULE_*")
+    rules: Any = param(None, "a table of label and keyword or regex, which vote on the text", metavar="FILE")
+    other: Any = param(None, "the label for rows that fit no class", metavar="NAME")
     unlabeled: Any = param(None, "one or more labels that mean unlabeled, such as -1", metavar="VALUE")
     accept_labels: bool = param(False, "labels that look like mistakes are meant", SWITCH)
     edges: Any = param(None, "your own graph: a table of src, dst and an optional weight", metavar="FILE")
 
     probabilities: bool = param(False, "add a probability column for each class", SWITCH)
+    explain: bool = param(False, "add a column `because`: the rows, votes and terms behind a prediction", SWITCH)
     min_confidence: float = param(0.0, "leave less confident rows without a label", SHARE, metavar="P")
     output_prefix: str = param("", "put before the new columns' names", metavar="TEXT")
     output: Any = param(None, "the file to write; on Spark, also a folder of parts, a URL or table:NAME", metavar="OUT")
@@ -70,6 +76,7 @@ class Options:
     previous: Any = param(None, "the run to compare with (default: the existing output)", metavar="OUT")
     max_share_shift: Any = param(None, "in any class's share of the rows", SHARE, NONE, metavar="P")
     max_changed: Any = param(None, "the share of its labels that may change", SHARE, NONE, metavar="P")
+    max_other: Any = param(None, "the share of the rows that may fit no class", SHARE, NONE, metavar="P")
 
     budget: int = param(100, "rows to choose; label them, then ask again", integer(1, 5_000), metavar="N")
     sample: int = param(400, "rows to draw", integer(1), metavar="N")
@@ -97,8 +104,8 @@ class Options:
         return as_flags(message) if self.command_line else message
 
     def part(self, kind: type[T]) -> T:
-        """A dataclass whose fields are among these."""
-        return kind(**{one.name: getattr(self, one.name) for one in fields(cast(Any, kind))})
+        """A dataclass, with those of its fields that are among these."""
+        return kind(**{one.name: getattr(self, one.name) for one in fields(cast(Any, kind)) if one.name in OPTIONS})
 
 
 OPTIONS = {option.name: option for option in parameters(Options)}
@@ -107,14 +114,16 @@ _CORPUS = {
     "columns": f"{_FEATURES} features_col views sequence_col order_col",
     "labels": "labels classes unlabeled accept_labels edges",
 }
+_WEAK = {"fallible evidence, which the default method weighs": "weak_cols rules other"}
 _PREDICTIONS = "output overwrite probabilities min_confidence output_prefix verbatim"
 _ENGINE = {"engine": "engine master partitions"}
-GATE = "audit_file min_accuracy min_precision min_recall previous max_share_shift max_changed"
+GATE = "audit_file min_accuracy min_precision min_recall previous max_share_shift max_changed max_other"
 # Each verb's keywords, under their headings.
 KEYWORDS = {
     "label": {
         **_CORPUS,
-        "output": f"{_PREDICTIONS} save_model",
+        **_WEAK,
+        "output": f"{_PREDICTIONS} explain save_model",
         "report": "report report_cols checked",
         "scheduled runs": "summary stages save_graph",
         "quality gate (if a limit is missed, nothing is published and the exit code is 3)": GATE,
@@ -129,8 +138,12 @@ KEYWORDS = {
         "id_col features_col feature_cols sequence_col order_col",
         **_ENGINE,
     },
-    "suggest": {**_CORPUS, "output": "budget output show_cols overwrite", "method": "seed", **_ENGINE},
-    "audit_sample": {"columns": "id_col output_prefix", "sample": "output sample show_cols seed overwrite", **_ENGINE},
+    "suggest": {**_CORPUS, **_WEAK, "output": "budget output show_cols overwrite", "method": "seed", **_ENGINE},
+    "audit_sample": {
+        "columns": "id_col output_prefix",
+        "sample": "output sample show_cols classes seed overwrite",
+        **_ENGINE,
+    },
     "audit": {"columns": "id_col output_prefix", "checked sheet": "checked max_error probability seed", **_ENGINE},
     "compare": {**_CORPUS, "comparison": "methods folds whole seed", **_ENGINE},
     "embed": {"columns": _FEATURES, "output": "output overwrite output_prefix", **_ENGINE},

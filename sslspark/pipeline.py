@@ -5,6 +5,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_random_state
 
@@ -74,7 +75,9 @@ def label_tables(
         labels = corpus.supervision.labels
         if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus):
             scores = source.blocks.map(vocabulary.temper, scores).map(Scores.clamped, labels).keep()
-        added = scores.map(outputs.columns, labels, classes=source.classes, schema=schema).keep()
+        added = scores.map(
+            outputs.columns, labels, classes=source.classes, schema=schema, hierarchy=source.hierarchy
+        ).keep()
     return Labelled(source, scores, added, schema, TableModel.of(method, model, source, vocabulary), diagnostics)
 
 
@@ -111,7 +114,8 @@ def connect(method: Solver, corpus: Corpus, cache: StageCache) -> Corpus:
         fit = partial(Projection.fit, dataset, settings.metric, settings.n_components)
         projection = cache.projection(dataset, settings, fit)
         points = projection.place_all(corpus)
-        if graph is None and method._connects:
+        # Only trusted labels are spread over the corpus's graph.
+        if graph is None and method._connects and np.count_nonzero(corpus.supervision.counts) > 1:
             k = settings._k(points, corpus.n_classes)
             build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
             graph = cache.graph(dataset, projection, settings, k, build)

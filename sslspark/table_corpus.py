@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.blocks import TableBlock, as_blocks, where
@@ -18,6 +19,7 @@ from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer
 from sslspark.features.inference import Unprocessed
+from sslspark.features.names import name_features
 from sslspark.features.screening import account, screened
 from sslspark.features.sequences import read_steps
 from sslspark.graph.blocks import Edges
@@ -25,9 +27,11 @@ from sslspark.graph.conversions import graph_from_edges
 from sslspark.graph.edge_table import resolve_edges
 from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
-from sslspark.supervision.rules import LabelRules
+from sslspark.supervision.hierarchy import Hierarchy
+from sslspark.supervision.rules import LabelRules, class_name, some_names
 from sslspark.supervision.sources import LabelSource, row_keys
 from sslspark.supervision.targets import Supervision
+from sslspark.supervision.weak import Settled, WeakSources
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,19 @@ class Inputs:
     for_labelling: bool = True  # otherwise the table needs no labels, and gets no output columns
     ordered: bool = False  # the rows come in the same order in every run, so their places can stand in for ids
     raw_text: bool = False  # the method's learner makes its own features of the text
-    classes: Sequence[Any] | None = None  # the only labels that are allowed
+    weak: WeakSources = WeakSources()
+    weighs: bool = False  # the method weighs such sources; otherwise the classes only say which labels are allowed
     accept_labels: bool = False  # labels that look like mistakes are meant
+
+    def __post_init__(self) -> None:
+        if not self.weighs and (self.columns.weak_cols or self.weak.rules or self.weak.other is not None):
+            raise InputError("only the default method, auto, weighs `weak_cols`, `rules` and `other`")
 
     @property
     def resolve(self) -> Callable[[list[str]], Columns]:
         """From a table's column names. It holds no blocks, so it can be sent to the executors."""
         given: dict[str, Any] = {"has_labels_file": bool(self.labels), "has_edges": self.edges is not None}
+        given |= {"has_rules": bool(self.weak.rules), "has_classes": self.weighs and bool(self.weak.taxonomy)}
         return partial(self.columns.resolve, **given, for_labelling=self.for_labelling)
 
 
@@ -66,6 +76,7 @@ class LabelledTable:
     classes: pa.Array
     label_source: LabelSource
     supervision: Supervision
+    settled: Settled | None  # if there is more than trusted labels
 
     @classmethod
     def read(cls, tables: Blocks[pa.Table], inputs: Inputs, log: RunLog) -> "LabelledTable":
@@ -86,13 +97,25 @@ class LabelledTable:
             edges = inputs.edges and resolve_edges(inputs.edges, directory, header.column(columns.id_col).type)
         elif inputs.labels and not inputs.ordered:
             require_column(schema.names, "id", "`id_col`")
-        rules = LabelRules.of(inputs.classes, inputs.accept_labels, inputs.unlabeled)
-        source = LabelSource.of(header, columns, inputs.unlabeled, inputs.labels, rules).spelt_like(ids)
-        classes, counts = source.survey(ids, starts[-1], inputs.unlabeled is not None, log)
-        supervision = Supervision(np.array(classes.to_pylist()), ids.map(source.codes, classes=classes).keep(), counts)
+        rules = LabelRules.of(inputs.weak.allowed, inputs.accept_labels, inputs.unlabeled, inputs.weak.other)
+        untyped = inputs.weak.label_type(schema, columns)
+        source = LabelSource.of(header, columns, inputs.unlabeled, inputs.labels, rules, untyped).spelt_like(ids)
+        given, counts = source.survey(ids, starts[-1], inputs.unlabeled is not None, log)
+        settled = _settled(inputs, ids, columns, given, log)
+        classes = settled.classes if settled else given
+        counts = np.append(counts, 0)[pc.index_in(classes, given).fill_null(-1).to_numpy()]
+        labels = ids.map(source.codes, classes=classes).keep()
         blocks = as_blocks(tables, starts, columns.id_col)
-        columns, faults = screened(blocks, supervision.labels, columns, int(starts[-1]), int(counts.sum()), log)
-        return cls(inputs, blocks, starts, schema, columns, faults, keys, edges, classes, source, supervision)
+        weak = settled and settled.evidence(
+            blocks.map(lambda block: settled.voters.cast(block, source.read(block)[0])), log
+        )
+        supervision = Supervision(np.array(classes.to_pylist()), labels, counts, weak)
+        columns, faults = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log)
+        return cls(inputs, blocks, starts, schema, columns, faults, keys, edges, classes, source, supervision, settled)
+
+    @property
+    def hierarchy(self) -> Hierarchy | None:
+        return self.settled.hierarchy if self.settled else None
 
     def featurize(self, log: RunLog) -> tuple[Featurizer, Blocks[Rows]]:
         columns, n_rows = self.columns, int(self.starts[-1])
@@ -103,6 +126,10 @@ class LabelledTable:
         return fitted, rows.keep()
 
     def joined(self, featurizer: Featurizer, rows: Blocks[Rows], log: RunLog) -> "TableCorpus":
+        supervision = self.supervision
+        if self.settled and supervision.weak:
+            names = name_features(featurizer, self.settled.wordings)
+            supervision = replace(supervision, weak=replace(supervision.weak, names=names))
         corpus = Corpus(
             blocks=rows,
             starts=self.starts,
@@ -110,7 +137,7 @@ class LabelledTable:
             views=featurizer.spans if isinstance(featurizer, Views) else {},
             steps=self.blocks.map(read_steps, columns=self.columns).keep() if self.columns.has_steps else None,
             keys=self.keys,
-            supervision=self.supervision,
+            supervision=supervision,
             log=log,
         )
         if self.edges:
@@ -144,6 +171,22 @@ def add_features(tables: Blocks[pa.Table], columns: Columns, log: RunLog) -> tup
     return extended.keep(), featurizer.n_features
 
 
+def _settled(inputs: Inputs, ids: Blocks[TableBlock], columns: Columns, given: pa.Array, log: RunLog) -> Settled | None:
+    weak, settled = inputs.weak, None
+    if inputs.weighs and (weak.taxonomy or weak.rules or weak.other is not None or columns.weak_cols):
+        settled = weak.settle(ids, columns, given, log)
+    if weak.taxonomy:
+        found = set(map(class_name, (settled.classes if settled else given).to_pylist()))
+        if coarse := sorted(found & weak.taxonomy.families.keys()):
+            raise InputError(f"only the default method learns from coarse labels, such as {coarse[0]!r}")
+        if unused := [name for name in weak.taxonomy.leaves if name not in found]:
+            log.warn(
+                f"{len(unused):,} of the classes have no labelled row, so no row will get them: "
+                f"{some_names(sorted(unused))}"
+            )
+    return None if settled is None or settled.is_plain else settled
+
+
 def _id_hashes(block: TableBlock) -> np.ndarray:
     """Of the ids as text, so that they are the same whichever format stored them."""
     ids = row_keys(block)
@@ -171,7 +214,7 @@ def _ids_and_labels(
 ) -> tuple[pa.Table, pa.Schema, Columns, np.ndarray]:
     """And the places of any repeated header lines."""
     columns = resolve(table.column_names)
-    names = list({columns.id_col, columns.label_col} - {None})
+    names = list({columns.id_col, columns.label_col, *(columns.weak_cols or [])} - {None})
     # A table without columns would lose its length on the way to another process.
     light = table.select(names) if names else pa.table({"": pa.nulls(len(table))})
     return light, table.schema, columns, header_rows(table, columns.label_col, columns.id_col)

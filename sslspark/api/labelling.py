@@ -68,12 +68,12 @@ def suggest_rows(
         check_sheet(options.output, options.overwrite)
     estimator, scores, held_out = chosen_method(method, params, options), None, None
     with Workspace(table, options, log) as workspace:
-        source = represent(*workspace.read_corpus(for_labelling=False), log)
+        source = represent(*workspace.read_corpus(for_labelling=False, weighs=estimator.weighs_evidence), log)
         source = replace(source, corpus=seeded(source.corpus, estimator.random_state))
         if len(source.classes) > 1:
             scores, _, diagnostics = solve(estimator, source.corpus)
             held_out = cross_validated(
-                Assessment.of(diagnostics, []), estimator, source.corpus, baseline=False
+                Assessment.of(diagnostics, source), estimator, source.corpus, baseline=False
             ).held_out
         sheet = make_worksheet(source, scores, held_out, options.budget, options.show_cols)
     if options.output:
@@ -98,7 +98,7 @@ def _fit(
             workspace.check_output(options.output, options.overwrite)
         if options.save_model:
             check_saving(options.save_model, estimator, options.overwrite, has_features=options.edges is None)
-        tables, inputs = workspace.read_corpus(raw_text=estimator._reads_text)
+        tables, inputs = workspace.read_corpus(raw_text=estimator._reads_text, weighs=estimator.weighs_evidence)
         columns = inputs.resolve(names := tables.map(lambda part: part.column_names).collect()[0])
         listed_columns(names, options.report_cols or [], "`report_cols`")
         checked = None if options.checked is None else workspace.small(options.checked)

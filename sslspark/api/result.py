@@ -63,7 +63,7 @@ class Result:
         self._workspace, self._method, self._labelled = workspace, method, labelled
         self._log, self._summary = summary.log, summary
         self._counts = summary.counts = Counts.of(labelled.source, labelled.scores, summary.options.part(Outputs))
-        summary.assessment = Assessment.of(labelled.diagnostics, labelled.source.classes.to_pylist())
+        summary.assessment = Assessment.of(labelled.diagnostics, labelled.source)
         summary.columns, summary.diagnostics = labelled.source.column_account, labelled.diagnostics
         self.close = weakref.finalize(self, workspace.__exit__, None, None, None)
 

@@ -24,8 +24,9 @@ from sslspark.io.storage import is_name, is_url, locate
 from sslspark.log import RunLog
 from sslspark.options import Options
 from sslspark.params import as_list
-from sslspark.supervision.listed import class_names
-from sslspark.supervision.rules import listed_classes
+from sslspark.supervision.patterns import read_rules
+from sslspark.supervision.taxonomy import Taxonomy
+from sslspark.supervision.weak import WeakSources
 from sslspark.table_corpus import Inputs
 
 
@@ -70,21 +71,24 @@ class Workspace:
             return split_table(self.engine, table)
 
     def read_corpus(self, **more: Any) -> tuple[Blocks[pa.Table], Inputs]:
-        options, classes = self.options, self.options.classes
+        options = self.options
         with self.log.stage("read"):
-            if is_name(classes) or library_of(classes) or isinstance(classes, pa.Table):
-                classes = class_names(self.sheet(classes), options.part(Columns).label_col)
+            rules = () if options.rules is None else read_rules(self._listing(options.rules))
             inputs = Inputs(
                 options.part(Columns),
                 options.unlabeled,
                 [self.sheet(table) for table in as_list(options.labels) if not isinstance(table, str) or table],
                 None if options.edges is None else self.blocks(options.edges),
                 ordered=self.ordered,
-                classes=None if classes is None else listed_classes(classes),
+                weak=WeakSources(self.taxonomy(), rules, options.other, options.unlabeled),
                 accept_labels=options.accept_labels,
                 **more,
             )
         return self.read(lambda names: inputs.resolve(names).used), inputs
+
+    def taxonomy(self) -> Taxonomy | None:
+        classes = self.options.classes
+        return None if classes is None else Taxonomy.of(self._listing(classes), self.options.part(Columns).label_col)
 
     def blocks(self, table: Any) -> Blocks[pa.Table]:
         if is_name(table):
@@ -129,6 +133,10 @@ class Workspace:
                 tables.map(guarded) if n_guarded else tables, options.overwrite, embedding
             )
         return n_guarded
+
+    def _listing(self, value: Any) -> Any:
+        """Read, if it is a table of any kind; lists and mappings stay."""
+        return self.sheet(value) if is_name(value) or library_of(value) or isinstance(value, pa.Table) else value
 
     def _typed(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
         is_text = is_name(self.table) and locate(self.engine, str(self.table)).holds_text()

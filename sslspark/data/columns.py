@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sslspark.errors import InputError
+from sslspark.params import as_list
 
 OUTPUT_COLUMNS = ("prediction", "confidence", "label_source")
 NAMES_SHOWN = 12
@@ -28,6 +29,8 @@ class Columns:
     keep_cols: Sequence[str] | None = None  # features, even if they look like an id or the label
     decimal_mark: str | None = None  # for columns whose own values leave it open
     date_order: str | None = None  # likewise
+    weak_cols: Sequence[str] | None = None
+    rule_cols: Sequence[str] | None = None  # the text that rules are matched on, which need be no feature
 
     def __post_init__(self) -> None:
         for part in fields(self):
@@ -35,7 +38,13 @@ class Columns:
             object.__setattr__(self, part.name, tidied(getattr(self, part.name)))
 
     def resolve(
-        self, names: Sequence[str], has_labels_file: bool, has_edges: bool, for_labelling: bool = True
+        self,
+        names: Sequence[str],
+        has_labels_file: bool,
+        has_edges: bool,
+        for_labelling: bool = True,
+        has_rules: bool = False,
+        has_classes: bool = False,
     ) -> "Columns":
         if for_labelling:
             refuse_clashes(names, [self.output_prefix + name for name in OUTPUT_COLUMNS])
@@ -45,7 +54,8 @@ class Columns:
             raise InputError(
                 "`views` names the features, so it cannot go with `features_col`, `feature_cols` or `edges`"
             )
-        needs_label = (for_labelling or bool(self.label_col)) and not has_labels_file
+        has_evidence = bool(self.weak_cols) or has_rules or has_classes
+        needs_label = ((for_labelling and not has_evidence) or bool(self.label_col)) and not has_labels_file
         label = find_column(names, self.label_col or "label", required=needs_label, keyword="`label_col`")
         identifier = find_column(
             names, self.id_col or "id", required=bool(self.id_col) or has_edges, keyword="`id_col`"
@@ -56,11 +66,17 @@ class Columns:
             id_col=identifier,
             sequence_col=self.sequence_col and require_column(names, self.sequence_col, "`sequence_col`"),
             order_col=self.order_col and require_column(names, self.order_col, "`order_col`"),
+            weak_cols=self.weak_cols and _matching_columns(names, self.weak_cols, "`weak_cols`"),
         )
         if not has_edges:
             resolved = resolved._with_views(names) if self.views else resolved._with_features(names)
         if label in resolved.features:
             raise InputError(f"the label column {label!r} cannot also be a feature")
+        for name in set(resolved.weak_cols or []) & {label, identifier, *resolved.features}:
+            raise InputError(f"column {name!r} cannot be in `weak_cols` and also be the labels, the ids or a feature")
+        if has_rules:
+            texts = resolved.text_col or [require_column(names, "text", "`rules` are matched on it, or on `text_col`")]
+            resolved = replace(resolved, rule_cols=texts)
         return resolved
 
     def _with_views(self, names: Sequence[str]) -> "Columns":
@@ -92,7 +108,8 @@ class Columns:
 
     @property
     def used(self) -> list[str]:
-        return _distinct([self.label_col, self.id_col, self.sequence_col, self.order_col, *self.features])
+        votes = [*(self.weak_cols or []), *(self.rule_cols or [])]
+        return _distinct([self.label_col, self.id_col, self.sequence_col, self.order_col, *self.features, *votes])
 
     @property
     def has_steps(self) -> bool:
@@ -129,6 +146,15 @@ def listed_columns(names: Sequence[str], wanted: Sequence[str], keyword: str) ->
     if isinstance(wanted, str):
         wanted = [wanted] if wanted in names else wanted.split(",")
     return list(dict.fromkeys(require_column(names, str(name), keyword) for name in wanted))
+
+
+def _matching_columns(names: Sequence[str], wanted: Sequence[str], keyword: str) -> list[str]:
+    """As `listed_columns`, where `rule_*` stands for every column that begins so."""
+    found: list[str] = []
+    for one in wanted.split(",") if isinstance(wanted, str) and wanted not in names else as_list(wanted):
+        begun = [name for name in names if str(one).endswith("*") and _fold(name).startswith(_fold(str(one)[:-1]))]
+        found += begun if begun and one not in names else [require_column(names, str(one), keyword)]
+    return _distinct(found)
 
 
 def _as_names(value: Any) -> Any:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sslspark.data.columns import OUTPUT_COLUMNS, refuse_clashes
 from sslspark.errors import InputError
 from sslspark.scores import UNLABELED, Scores
+from sslspark.supervision.hierarchy import Hierarchy
 
 SOURCES = ("given", "inferred", "none")
 MOST_PROBABILITY_COLUMNS = 256
@@ -32,21 +33,34 @@ class Outputs:
         refuse_clashes(names, schema.names)
         return schema
 
-    def decide(self, scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's class, or UNLABELED below the least confidence; and the confidence, as it is written."""
+    def decide(self, scores: Scores, hierarchy: Hierarchy | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class, or UNLABELED below the least confidence; and the confidence, as it is written.
+
+        A row that is sure only of a parent gets that. Parents are counted down from UNLABELED.
+        """
         winners, confidence = scores.winners()
         confidence = confidence.astype(np.float64)
-        return np.where(confidence >= self.min_confidence, winners, UNLABELED), confidence
+        winners = np.where(confidence >= self.min_confidence, winners, UNLABELED)
+        if hierarchy and len(unsure := np.flatnonzero((winners == UNLABELED) & scores.has_evidence)):
+            parents, sums = hierarchy.nearest_sure(scores[unsure], self.min_confidence)
+            winners[unsure] = UNLABELED - 1 - parents
+            confidence[unsure] = np.where(parents >= 0, sums, confidence[unsure])
+        return winners, confidence
 
-    def columns(self, scores: Scores, y: np.ndarray, classes: pa.Array, schema: pa.Schema) -> pa.Table:
-        (winners, confidence), kind = self.decide(scores), schema[0].type
+    def columns(
+        self, scores: Scores, y: np.ndarray, classes: pa.Array, schema: pa.Schema, hierarchy: Hierarchy | None = None
+    ) -> pa.Table:
+        (winners, confidence), kind, n_classes = self.decide(scores, hierarchy), schema[0].type, len(classes)
         unknown = winners == UNLABELED
+        if hierarchy and self.min_confidence:
+            classes = pa.concat_arrays([classes, hierarchy.parents.cast(classes.type)])
+            winners = np.where(winners < UNLABELED, n_classes + UNLABELED - 1 - winners, winners)
         predictions = classes.take(pa.array(winners, mask=unknown))
         if pa.types.is_dictionary(kind):
             indices = pa.array(winners, kind.index_type, mask=unknown)
             predictions = pa.DictionaryArray.from_arrays(indices, classes.cast(kind.value_type), ordered=kind.ordered)
         columns = [predictions.cast(kind), confidence, pa.array(SOURCES).take(np.where(y != UNLABELED, 0, 1 + unknown))]
         if self.probabilities:
-            probabilities = scores.distributions(len(classes)).T[: len(schema) - len(columns)]
+            probabilities = scores.distributions(n_classes).T[: len(schema) - len(columns)]
             columns += [pa.array(column, pa.float32(), mask=confidence == 0) for column in probabilities]
         return pa.table(columns, schema.names)

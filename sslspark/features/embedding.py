@@ -10,10 +10,10 @@ import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, spans
 from sslspark.data.blocks import TableBlock, count_true, where
+from sslspark.data.text import joined_text
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.features.encoder import NEEDS_EXTRA, Encoder
-from sslspark.features.text import joined_text
 
 TEXTS_AT_ONCE = 8192
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from sslspark.arrays import Matrix
 from sslspark.data.blocks import TableBlock, is_text, where
+from sslspark.data.text import joined_text
 from sslspark.data.values import convert, is_numeric, marker_of, parse_numbers, tidy, without_marks
-from sslspark.features.text import joined_text
 from sslspark.supervision.rules import PREDICT_REMEDIES, LabelRules, refuse
 from sslspark.supervision.sources import count_labels, describe_rows, first_rows
 

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, row_sums, stack_rows
 from sslspark.data.blocks import TableBlock
+from sslspark.data.text import untrimmed_text
 from sslspark.engine import Blocks
-from sslspark.errors import InputError
 from sslspark.features.terms import count_terms
 
 MOST_TERMS = 1 << 17
@@ -46,12 +44,12 @@ class WeightedTerms:
         return len(self.terms)
 
     def transform(self, block: TableBlock) -> Matrix:
-        return stack_rows([self._weigh(*run) for run in count_terms(_untrimmed_text(block, self.names))])
+        return stack_rows([self._weigh(*run) for run in count_terms(untrimmed_text(block, self.names))])
 
     def commonness(self, block: TableBlock) -> np.ndarray:
         """The mean, over each text's terms, of the log of the rows that hold them; NaN for a text without any."""
         parts = []
-        for terms, counts in count_terms(_untrimmed_text(block, self.names)):
+        for terms, counts in count_terms(untrimmed_text(block, self.names)):
             columns, known = self._find(terms)
             counts.data = 1 + np.log(counts.data)
             totals = row_sums(counts)
@@ -76,24 +74,7 @@ class WeightedTerms:
         return features.tocsc().tocsr()  # the quickest way to sort the indices
 
 
-def joined_text(block: TableBlock, names: Sequence[str]) -> pa.Array:
-    """Each row's text columns as one text, which is empty if they all are."""
-    return pc.utf8_trim_whitespace(_untrimmed_text(block, names))
-
-
-def _untrimmed_text(block: TableBlock, names: Sequence[str]) -> pa.Array:
-    """A single column is not copied."""
-    parts = []
-    for name in names:
-        column = block.column(name)
-        try:
-            parts.append(column.cast(pa.large_string()).fill_null(""))
-        except pa.ArrowException as error:
-            raise InputError(f"column {name!r} holds {column.type}, not text (`text_col`)") from error
-    return pc.binary_join_element_wise(*parts, pa.scalar("\n", pa.large_string())) if parts[1:] else parts[0]
-
-
 def _frequencies(block: TableBlock, names: Sequence[str], rate: float) -> Frequencies:
-    texts = _untrimmed_text(block, names)
+    texts = untrimmed_text(block, names)
     runs = count_terms(texts.take(block.sample(rate)) if rate < 1 else texts)
     return reduce(add_frequencies, ((terms, counts.getnnz(axis=0)) for terms, counts in runs))

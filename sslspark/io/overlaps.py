@@ -10,7 +10,7 @@ from sslspark.errors import InputError
 from sslspark.io.storage import TABLE, is_name, locate
 from sslspark.params import as_list
 
-READ = ("input", "model", "labels", "classes", "edges", "config", "checked", "audit_file", "previous")
+READ = ("input", "model", "labels", "classes", "rules", "edges", "config", "checked", "audit_file", "previous")
 WRITTEN = ("output", "save_model", "report", "summary")
 # Only folders that are named by a fingerprint are ever replaced in these, so they may hold anything else.
 SHARED = ("stages", "save_graph")

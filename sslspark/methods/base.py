@@ -33,6 +33,7 @@ class Method(Estimator):
     distributed: ClassVar[bool] = True
     takes_graph: ClassVar[bool] = False
     takes_sequences: ClassVar[bool] = False
+    weighs_evidence: ClassVar[bool] = False  # votes, class names, coarse labels and `other`
 
     random_state: Any = param(
         0,

@@ -31,7 +31,9 @@ class Blend(NamedTuple):
         return (softmax(logits) * (1 - self.reserve.sum()) + self.reserve).astype(np.float32)
 
 
-def likeliest_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray, corpus: np.ndarray | None = None) -> Blend:
+def likeliest_blend(
+    scores: np.ndarray, y: np.ndarray, prior: np.ndarray, corpus: np.ndarray | None = None, pull: float = PULL_TO_PRIOR
+) -> Blend:
     """From out-of-fold scores. With those on some unlabeled rows of the `corpus`, it fits the class shares too.
 
     The labelled rows are then taken as drawn class by class, so what is fitted is p(x | y), which is proportional to
@@ -42,7 +44,7 @@ def likeliest_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray, corpus
 
     (n_members, _, n_classes), prior = scores.shape, prior / prior.sum()
     rows, counts = np.arange(len(y)), np.bincount(y, minlength=n_classes)
-    pull = PULL_TO_PRIOR if corpus is None else FIRM_PULL
+    pull = pull if corpus is None else FIRM_PULL
 
     def unpacked(values: np.ndarray) -> Blend:
         return Blend(values[:n_members], np.zeros(n_classes) if corpus is None else values[n_members:])

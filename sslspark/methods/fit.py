@@ -43,7 +43,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return self._fit(X, y, graph, classes=classes)
 
     def _fit(
-        self, X: Any, y: Any, graph: Any = None, extend: Callable[[Corpus], Corpus] | None = None, classes: Any = None
+        self,
+        X: Any,
+        y: Any,
+        graph: Any = None,
+        extend: Callable[[Corpus], Corpus] | None = None,
+        classes: Any = None,
+        other: Any = None,
     ) -> Self:
         """`extend` adds to the corpus whatever else a method's own `fit` takes."""
         if y is None:
@@ -51,7 +57,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         # A fit sets only the attributes that its labels support, and must not show an earlier fit's others.
         for name in [name for name in vars(self) if name.endswith("_") or name == "_table_model"]:
             delattr(self, name)
-        found, codes = vetted_labels(column_or_1d(y, warn=True), classes)
+        found, codes = vetted_labels(column_or_1d(y, warn=True), classes, other=other)
         if X is None and graph is not None:
             X = np.empty((len(codes), 0), np.float32)
         else:

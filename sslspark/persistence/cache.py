@@ -21,7 +21,14 @@ from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.build import GraphSettings
 from sslspark.log import RunLog
 from sslspark.params import parameters
-from sslspark.persistence.fingerprints import fingerprint, of_arrays, of_columns, of_edges, of_features
+from sslspark.persistence.fingerprints import (
+    fingerprint,
+    of_arrays,
+    of_columns,
+    of_edges,
+    of_features,
+    of_weak_evidence,
+)
 from sslspark.persistence.records import stored_fields
 from sslspark.persistence.stages import Damaged, Part, StoredStage, read_rows
 from sslspark.scores import Scores
@@ -49,7 +56,8 @@ class StageCache:
             return compute()
         with self._log.stage("store"):
             kinds = [str(table.schema.field(name).type) for name in columns.features]
-            settings = asdict(replace(columns, label_col=None, id_col=None, output_prefix="", keep_cols=None))
+            unread = dict.fromkeys(["label_col", "id_col", "output_prefix", "keep_cols", "weak_cols", "rule_cols"])
+            settings = asdict(columns) | unread
             named = type(columns.feature_cols).__name__
             key = fingerprint(__version__, settings, named, kinds, starts[-1], of_columns(blocks, columns.features))
 
@@ -122,7 +130,8 @@ class StageCache:
             )
             classes = list(map(repr, corpus.supervision.classes.tolist()))
             graph = corpus.graph and corpus.graph.given and of_edges(corpus.graph.given)
-        data = self._features_key(corpus), labels, classes, steps, graph, corpus.views
+            weak = corpus.supervision.weak and of_weak_evidence(corpus.supervision.weak, corpus.starts)
+        data = self._features_key(corpus), labels, classes, steps, graph, corpus.views, weak
         # A solve that was stored without saving its graph must not stand in for one that does.
         return fingerprint(__version__, settings, data, self._wants_graph)
 

@@ -16,6 +16,7 @@ from sslspark.data.dataset import Vectors
 from sslspark.data.ids import hash_ids
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Edges
+from sslspark.supervision.targets import WeakEvidence
 
 DIGITS = 32
 CACHED_VALUES = 1 << 15  # their hashes stay in the processor's cache
@@ -37,6 +38,11 @@ def of_arrays(blocks: Blocks[np.ndarray], starts: np.ndarray) -> int:
         return _numbered(_matrix_hashes(np.column_stack([values])), starts[index] + np.arange(len(values)))
 
     return _total(blocks.map(hashed, blocks.indices()))
+
+
+def of_weak_evidence(weak: WeakEvidence, starts: np.ndarray) -> str:
+    names = None if weak.names is None else row_hashes(weak.names)
+    return fingerprint(vars(weak.kinds), of_arrays(weak.votes.map(row_hashes), starts), weak.other, names)
 
 
 def of_columns(blocks: Blocks[TableBlock], names: Sequence[str]) -> int:

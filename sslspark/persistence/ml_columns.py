@@ -34,7 +34,9 @@ def _columns(model: TableModel, table: pa.Table, least: float) -> list[pa.Array]
     block, n_classes = model.block(table), len(model.classes)
     own, (codes, classes) = model.scores(block), model.given(block)
     clamped, outputs = own.clamped(codes), Outputs(min_confidence=least)
-    decided = outputs.columns(clamped, codes, classes, outputs.schema([], classes, classes.type)).columns
+    decided = outputs.columns(
+        clamped, codes, classes, outputs.schema([], classes, classes.type), model.hierarchy
+    ).columns
     winners = own.winners()[0]
     predictions = classes.take(pa.array(winners, mask=winners == UNLABELED))
     return [*decided, _vectors(clamped, n_classes), predictions, _vectors(own, n_classes)]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sslspark.data.blocks import TableBlock, append_columns, where
 from sslspark.data.columns import Columns, find_column, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
-from sslspark.data.values import convert, marker_of
+from sslspark.data.values import convert, marker_of, without_marks
 from sslspark.decision.model import Model
 from sslspark.decision.predictions import Outputs
 from sslspark.decision.vocabulary import Vocabulary
@@ -26,7 +26,9 @@ from sslspark.persistence.location import folder_at
 from sslspark.persistence.store import Folder, check_free, read_folder, write_folder
 from sslspark.registry import CLASS_NAMES, METHODS
 from sslspark.scores import UNLABELED, Scores
+from sslspark.supervision.hierarchy import Hierarchy
 from sslspark.supervision.rules import LabelRules
+from sslspark.supervision.voters import Voters
 from sslspark.table_corpus import TableCorpus
 
 NO_FEATURES = "a model fitted on a graph without features cannot place new rows, so there is none to save"
@@ -45,6 +47,8 @@ class TableModel:
     attributes: dict[str, Any] = field(default_factory=dict)  # of the scikit-learn estimator, if one was fitted
     rules: LabelRules = LabelRules()
     vocabulary: Vocabulary | None = None
+    voters: Voters | None = None
+    hierarchy: Hierarchy | None = None
 
     @classmethod
     def of(cls, method: Any, model: Model | None, source: TableCorpus, vocabulary: Vocabulary | None) -> "TableModel":
@@ -52,7 +56,8 @@ class TableModel:
             (source.classes, source.label_source.kind, source.label_source.marker),
             source.label_source.rules,
         )
-        return cls(*describe(method), model, source.featurizer, source.columns, *labels, {}, rules, vocabulary)
+        weak = source.settled.voters if source.settled else None, source.hierarchy
+        return cls(*describe(method), model, source.featurizer, source.columns, *labels, {}, rules, vocabulary, *weak)
 
     @classmethod
     def load(cls, path: str | Path | Folder) -> "TableModel":
@@ -82,7 +87,7 @@ class TableModel:
     @property
     def needed(self) -> list[str]:
         steps = [self.columns.sequence_col, self.columns.order_col] * self.sequential
-        return [*self.columns.features, *filter(None, steps)]
+        return list(dict.fromkeys([*self.columns.features, *(self.columns.rule_cols or []), *filter(None, steps)]))
 
     @property
     def label_col(self) -> str | None:
@@ -102,12 +107,13 @@ class TableModel:
         block = self.block(table, start)
         codes, classes = self.typed_like(table.schema).given(block)
         scores = self.scores(block).clamped(codes)
-        return append_columns(table, outputs.columns(scores, codes, classes, added))
+        return append_columns(table, outputs.columns(scores, codes, classes, added, self.hierarchy))
 
     def find_columns(self, names: Sequence[str]) -> dict[str, str]:
-        """How a table spells each column that the model reads. It may lack the labels and the ids."""
+        """How a table spells each column that the model reads. It may lack the labels, the ids and the votes."""
         found = {name: require_column(names, name, "the model reads it") for name in self.needed}
-        optional = {name: find_column(names, name) for name in (self.label_col, self.columns.id_col) if name}
+        wanted = self.label_col, self.columns.id_col, *(self.columns.weak_cols or [])
+        optional = {name: find_column(names, name) for name in wanted if name}
         return found | {name: spelt for name, spelt in optional.items() if spelt}
 
     def block(self, table: pa.Table, start: int = 0) -> TableBlock:
@@ -118,24 +124,29 @@ class TableModel:
         return TableBlock(own, start, self.columns.id_col if self.columns.id_col in found else None)
 
     def scores(self, block: TableBlock) -> Scores:
-        """The model's own probabilities, whatever labels the rows have."""
+        """The model's own probabilities, whatever labels the rows have, unless those are coarse."""
         if self.model is None:
             raise InputError(NO_FEATURES)
         if len(block) == 0:
             return Scores.blank(0, len(self.classes))
         steps = [read_steps(block, self.columns)] if self.sequential else []
-        scores = self.model.scores(self.featurizer.transform(block), *steps).normalised()
+        votes = [self.voters.cast(block, self._labels(block))] if self.voters else []
+        scores = self.model.scores(self.featurizer.transform(block), *steps, *votes).normalised()
         return self.vocabulary.temper(block, scores) if self.vocabulary else scores
 
     def given(self, block: TableBlock) -> tuple[np.ndarray, pa.Array]:
         """Each row's given label as an index into the classes, and the classes, followed by any that are new."""
-        name = self.label_col
-        if name is None or name not in block.table.column_names:
-            return np.full(len(block), UNLABELED), self.classes
-        labels = given_labels(block, name, self.classes, self.marker, self.rules)
+        labels = self._labels(block)
+        if self.hierarchy:
+            labels = without_marks(labels, self.hierarchy.parents.cast(labels.type))
         new = labels.take(where(pc.and_not(labels.is_valid(), pc.is_in(labels, self.classes))))
         classes = pa.concat_arrays([self.classes, new.unique()])
         return pc.index_in(labels, classes).fill_null(UNLABELED).to_numpy(), classes
+
+    def _labels(self, block: TableBlock) -> pa.Array:
+        if (name := self.label_col) is None or name not in block.table.column_names:
+            return pa.nulls(len(block), self.classes.type)
+        return given_labels(block, name, self.classes, self.marker, self.rules)
 
     def with_columns(self, unlabeled: Any = None, accept_labels: bool = False, **columns: Any) -> "TableModel":
         """For tables that name a part differently, by the fields of `Columns`, or mark unlabeled rows otherwise."""
@@ -167,7 +178,7 @@ class TableModel:
         """Predicting in the type of the table's labels, if they are numbers that can spell every class."""
         name = self.label_col and find_column(schema.names, self.label_col)
         kind = schema.field(name).type if name else self.label_type
-        if kind == self.label_type or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        if kind == self.label_type or self.hierarchy or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
             return self
         classes = convert(self.classes, kind)
         if len(classes.drop_null().unique()) < len(classes):

@@ -12,15 +12,18 @@ from sslspark.decision.predictions import Outputs
 from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
+from sslspark.intervals import exact_interval
 from sslspark.methods.base import Method
 from sslspark.quality.estimate import Estimate, Gain
 from sslspark.quality.validation import open_trial
-from sslspark.scores import Scores
+from sslspark.scores import UNLABELED, Scores
 from sslspark.table_corpus import TableCorpus
 from sslspark.validation.held_out import HeldOut
 
 TOO_FEW = "too few labels could be held out"
+NO_LABELS = "no row has a trusted label of its class"
 NOT_TRIED = "only the default method holds labels out, unless there is a `report`"
+AUDITS = (100, 400)
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,21 @@ class Counts:
     labelled: dict[Any, int]  # given or inferred
     min_confidence: float
     abstained: int  # rows that have evidence, but too little
+    coarse: int = 0  # rows that got only a parent
 
     @classmethod
     def of(cls, source: TableCorpus, scores: Blocks[Scores], outputs: Outputs) -> Self:
-        def count(own: Scores) -> tuple[np.ndarray, Any]:
-            winners, confidence = outputs.decide(own)
-            return np.bincount(winners + 1, minlength=len(classes) + 1)[1:], np.count_nonzero(confidence[winners < 0])
+        def count(own: Scores) -> tuple[np.ndarray, Any, Any]:
+            winners, confidence = outputs.decide(own, hierarchy)
+            abstained, coarse = np.count_nonzero(confidence[winners == UNLABELED]), (winners < UNLABELED).sum()
+            return np.bincount(winners[winners >= 0], minlength=len(classes)), abstained, coarse
 
-        classes = source.classes.to_pylist()
-        labelled, abstained = scores.map(count).sum()
+        classes, hierarchy = source.classes.to_pylist(), source.hierarchy
+        labelled, abstained, coarse = scores.map(count).sum()
         by_class = (dict(zip(classes, part.tolist(), strict=True)) for part in (source.supervision.counts, labelled))
-        return cls(source.corpus.n_rows, next(by_class), next(by_class), outputs.min_confidence, int(abstained))
+        return cls(
+            source.corpus.n_rows, next(by_class), next(by_class), outputs.min_confidence, int(abstained), int(coarse)
+        )
 
     @property
     def n_given(self) -> int:
@@ -48,11 +55,11 @@ class Counts:
 
     @property
     def n_inferred(self) -> int:
-        return sum(self.labelled.values()) - self.n_given
+        return sum(self.labelled.values()) + self.coarse - self.n_given
 
     @property
     def without_label(self) -> int:
-        return self.rows - sum(self.labelled.values())
+        return self.rows - self.n_given - self.n_inferred
 
 
 @dataclass(frozen=True)
@@ -67,8 +74,9 @@ class Assessment:
     audit: Estimate | None = None
 
     @classmethod
-    def of(cls, fit: Diagnostics, classes: Sequence[Any]) -> Self:
-        untested = TOO_FEW if fit.members else NOT_TRIED
+    def of(cls, fit: Diagnostics, source: TableCorpus) -> Self:
+        classes, untested = source.classes.to_pylist(), TOO_FEW if fit.members else NOT_TRIED
+        untested = untested if source.corpus.n_labelled else NO_LABELS
         return cls(classes, fit.members or {}, fit.reason, fit.held_out, fit.baseline_held_out, untested)
 
     @cached_property
@@ -92,6 +100,13 @@ class Assessment:
         """Why there is none, and how to get one."""
         if self.estimate:
             return None
+        if self.obstacle == NO_LABELS:
+            # The widest that an audit's 95% interval can be, which is at an accuracy of a half.
+            few, more = (f"{100 * (exact_interval(rows / 2, rows, 0.95)[1] - 0.5):.0f}" for rows in AUDITS)
+            return (
+                f"{NO_LABELS}; {AUDITS[0]} rows checked with `sslspark.audit_sample` would give the accuracy to within "
+                f"{few} points, and {AUDITS[1]} to within {more}"
+            )
         labelling = ", or label more rows at random" * (self.obstacle != NOT_TRIED)
         return f"{self.obstacle}; to get an estimate, check a sample with `sslspark.audit_sample`{labelling}"
 
@@ -123,7 +138,7 @@ class Assessment:
 
 def cross_validated(assessment: Assessment, method: Method, corpus: Corpus, baseline: bool = True) -> Assessment:
     """For a method that left none of its own."""
-    if assessment.held_out:
+    if assessment.held_out or corpus.supervision.weak:
         return assessment
     try:
         with open_trial(corpus, whole=method._names_rows) as trial:

@@ -34,7 +34,9 @@ SOURCES = [_option("text_col", NAME, NAMES), _option("feature_cols", NAMES), _op
 SOURCES += [
     _option("views", Rule("a dict of lists", lambda value: isinstance(value, Mapping)))._replace(name="view_cols")
 ]
-READING = [_option("classes", LABELS), _option("keep_cols", NAMES), _option("decimal_mark"), _option("date_order")]
+LISTING = Rule("a list or a dict", lambda value: isinstance(value, list | tuple | Mapping))
+WEAK = [_option("weak_cols", NAME, NAMES), _option("rules", LISTING), _option("other", LABEL)]
+READING = [_option("classes", LISTING), _option("keep_cols", NAMES), _option("decimal_mark"), _option("date_order")]
 
 
 @dataclass(kw_only=True)

@@ -18,9 +18,12 @@ from sslspark.persistence.model import TableModel
 from sslspark.persistence.store import Folder
 from sslspark.pipeline import label_tables
 from sslspark.registry import CLASS_NAMES, method_class
-from sslspark.spark.params import READING, ROLES, SOURCES, OutputColumns, attributes, spark_name
+from sslspark.spark.params import READING, ROLES, SOURCES, WEAK, OutputColumns, attributes, spark_name
 from sslspark.spark.persistence import Stored
 from sslspark.spark.transform import quoted, transformed
+from sslspark.supervision.patterns import read_rules
+from sslspark.supervision.taxonomy import Taxonomy
+from sslspark.supervision.weak import WeakSources
 from sslspark.table_corpus import Inputs
 
 OUTPUTS = parameters(OutputColumns)
@@ -82,7 +85,7 @@ class Labeler(Stored, Estimator):
         if dataset.isStreaming:
             raise InputError("a stream cannot be fitted; fit on a table, and transform the stream")
         method = make_method(self.method, self._values(_own_parameters(self.method)))
-        inputs = replace(self._inputs(), raw_text=method._reads_text)
+        inputs = replace(self._inputs(method.weighs_evidence), raw_text=method._reads_text)
         columns = replace(inputs.resolve(dataset.columns), id_col=None)
         log = RunLog()
         with engine_for(dataset.sparkSession) as engine:
@@ -94,22 +97,28 @@ class Labeler(Stored, Estimator):
         given = {param.name: value for param, value in self._paramMap.items() if model.hasParam(param.name)}
         return model._set(**given)
 
-    def _inputs(self) -> Inputs:
+    def _inputs(self, weighs: bool) -> Inputs:
         roles, sources = self._values(ROLES), self._values(SOURCES)
         if any(sources.values()) and not self.isSet("featuresCol"):
             roles["features_col"] = None
         unlabeled, views = roles.pop("unlabeled"), sources.pop("view_cols")
         reading = self._values(READING)
-        said = {"accept_labels": roles.pop("accept_labels"), "classes": reading.pop("classes")}
+        accept, classes, weak = roles.pop("accept_labels"), reading.pop("classes"), self._values(WEAK) if weighs else {}
+        rules = () if weak.get("rules") is None else read_rules(weak["rules"])
+        if not self.isSet("labelCol"):  # which a fit from weak sources may do without
+            roles["label_col"] = None
         # The fit's own labels are dropped, so their names must not stand in the way of a feature's.
-        return Inputs(
-            Columns(**roles, **sources, **reading, views=views, output_prefix=f"{self.uid}_"), unlabeled, **said
+        columns = Columns(
+            **roles, **sources, **reading, views=views, weak_cols=weak.get("weak_cols"), output_prefix=f"{self.uid}_"
         )
+        said = WeakSources(None if classes is None else Taxonomy.of(classes), rules, weak.get("other"), unlabeled)
+        return Inputs(columns, unlabeled, weak=said, weighs=weighs, accept_labels=accept)
 
 
 @cache
 def estimator_class(method: str) -> type[Labeler]:
-    return _derived(Labeler, method, "", [*ROLES, *SOURCES, *READING, *OUTPUTS, *_own_parameters(method)], [])
+    weak = WEAK * method_class(method).weighs_evidence
+    return _derived(Labeler, method, "", [*ROLES, *SOURCES, *READING, *weak, *OUTPUTS, *_own_parameters(method)], [])
 
 
 @cache

@@ -4,10 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.utils.multiclass import check_classification_targets
 
+from sslspark.arrays import Matrix
+from sslspark.data.blocks import TableBlock, plain
+from sslspark.data.columns import Columns
+from sslspark.engine import Engine
+from sslspark.errors import InputError
+from sslspark.io.frames import library_of, to_arrow
+from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
 from sslspark.supervision.rules import ARRAY_REMEDIES, ROWS_NAMED, LabelRules, listed_classes, name_rows, refuse
+from sslspark.supervision.weak import Settled, WeakSources
 
 UNLABELED_TEXT = ["-1", "-1.0", ""]
 
@@ -31,12 +41,14 @@ def encode_labels(y: np.ndarray, known: Iterable[Any] = ()) -> tuple[np.ndarray,
     return classes.astype(y.dtype), codes
 
 
-def vetted_labels(y: np.ndarray, classes: Any = None, known: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def vetted_labels(
+    y: np.ndarray, classes: Any = None, known: Any = None, other: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
     """As `encode_labels`, refusing labels that look like mistakes, or are not among the `classes` if these are given.
 
     For a part of a stream, `known` lists the classes so far, and only the others are questioned.
     """
-    rules = LabelRules.of(None if classes is None else listed_classes(classes))
+    rules = LabelRules.of(None if classes is None else listed_classes(classes), other=other)
     found, codes = encode_labels(y, (rules.classes or ()) if known is None else known)
     names = list(map(str, found.tolist()))
     n_unlabeled, *sizes = np.bincount(codes + 1, minlength=len(names) + 1).tolist()
@@ -59,3 +71,35 @@ def decode_labels(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     if (codes != UNLABELED).all():
         return classes[codes]
     return np.append(classes if classes.dtype.kind in "if" else classes.astype(object), -1)[codes]
+
+
+def weak_arrays(
+    engine: Engine, found: np.ndarray, codes: np.ndarray, votes: Any, sources: WeakSources, log: RunLog
+) -> tuple[Settled, np.ndarray, Matrix]:
+    """From encoded labels and a matrix or frame of votes: the classes, each row's index into them, and its votes."""
+    table = _vote_table(votes, len(codes))
+    block, columns = TableBlock(table, 0), Columns(weak_cols=table.column_names if votes is not None else None)
+    untyped = None if len(found) else sources.label_type(table.schema, columns)
+    given = plain(pa.chunked_array([pa.array(found.tolist(), untyped)]))
+    settled = sources.settle(engine.scatter([block]), columns, given, log)
+    recoded = np.append(pc.index_in(given, settled.classes).fill_null(UNLABELED).to_numpy(), UNLABELED)[codes]
+    return settled, recoded, settled.voters.cast(block, given.take(pa.array(codes, mask=codes == UNLABELED)))
+
+
+def _vote_table(votes: Any, n_rows: int) -> pa.Table:
+    if votes is None:
+        return pa.table({"": pa.nulls(n_rows)})
+    if not (library_of(votes) or isinstance(votes, pa.Table)):
+        matrix = np.asarray(votes, None if hasattr(votes, "dtype") else object)
+        columns = enumerate(matrix.reshape(len(matrix), -1).T)
+        votes = {f"source {index}": _vote_column(column) for index, column in columns}
+    if len(table := to_arrow(votes)) != n_rows:
+        raise InputError(f"votes has {len(table):,} rows, and X has {n_rows:,}")
+    return table
+
+
+def _vote_column(values: np.ndarray) -> pa.Array:
+    """Among text, -1 abstains too."""
+    if values.dtype == object:
+        values = np.where(values == -1, None, values)
+    return pa.array(values, from_pandas=True)

@@ -16,7 +16,6 @@ from sslspark.supervision.slips import essence
 
 # Where the input has no ids, a separate table names its rows by their place, counted from 1.
 ROW_COLUMN = "row"
-CLASS_COLUMNS = ("name", "label", "class", "classes", "category")
 
 Listed = tuple[pa.Array, pa.Array]  # ids and labels
 
@@ -58,14 +57,6 @@ def spelt_like(labels: pa.Array, others: Sequence[str]) -> pa.Array:
     spellings, distinct = {essence(label): label for label in others}, labels.unique()
     respelt = [spellings.get(essence(label), label) for label in distinct.to_pylist()]
     return pa.array(respelt, labels.type).take(pc.index_in(labels, distinct))
-
-
-def class_names(table: pa.Table, label_col: str | None) -> list[object]:
-    """The names in a table of classes. A single column may do without a header."""
-    names = table.column_names
-    found = next(filter(None, (find_column(names, name) for name in (*CLASS_COLUMNS, label_col or "label"))), None)
-    column = found or (names[0] if len(names) == 1 else require_column(names, CLASS_COLUMNS[0], "in `classes`"))
-    return [*[column] * (found is None), *tidy(plain(table[column])).drop_null().to_pylist()]
 
 
 def _name(names: Sequence[str], own: str, default: str) -> str:

@@ -12,7 +12,7 @@ from sslspark.supervision.marks import GAP_MARKS, likely_marks, may_be_mark
 from sslspark.supervision.slips import slips, twins
 from sslspark.supervision.tasks import measurements, tag_sets
 
-MOST_NAMED, MOST_EXAMPLES, ROWS_NAMED = 200, 10, 3
+MOST_NAMED, MOST_EXAMPLES, ROWS_NAMED, LONGEST_NAME = 200, 10, 3, 80
 USES_OF_A_CLASS = 5  # stands in for the number of labels of a model's class
 
 
@@ -44,15 +44,18 @@ class LabelRules:
     classes: tuple[str, ...] | None = None  # the only labels that are allowed, as `class_name` spells them
     accept: bool = False  # labels that look like mistakes are meant
     marks_are_classes: bool = False
+    other: str | None = None  # the class of rows that fit none, which may be spelt like a mark
 
     @classmethod
-    def of(cls, classes: Iterable[Any] | None = None, accept: bool = False, unlabeled: Any = None) -> "LabelRules":
+    def of(
+        cls, classes: Iterable[Any] | None = None, accept: bool = False, unlabeled: Any = None, other: Any = None
+    ) -> "LabelRules":
         names = None if classes is None else tuple(dict.fromkeys(map(class_name, classes)))
-        return cls(names, accept, "" in as_list(unlabeled))
+        return cls(names, accept, "" in as_list(unlabeled), None if other is None else class_name(other))
 
     def gap_marks(self, known: Iterable[Any] = ()) -> list[str]:
         """The texts, in lower case, that mean unlabeled without anyone's saying so."""
-        taken = {str(name).lower() for name in (*(self.classes or ()), *known)}
+        taken = {str(name).lower() for name in (*(self.classes or ()), *known, *as_list(self.other))}
         return [] if self.marks_are_classes else [mark for mark in GAP_MARKS if mark not in taken]
 
     def clashes(self, counts: Mapping[str, int], n_unlabeled: int, column: str = "label") -> list[Clash]:
@@ -60,7 +63,7 @@ class LabelRules:
         if self.classes is not None or self.accept:
             return self._outside(counts)
         marks = [] if self.marks_are_classes else likely_marks(counts, n_unlabeled, column)
-        return [*_measurements(counts), *_clashes(counts, marks)]
+        return [clash for clash in (*_measurements(counts), *_clashes(counts, marks)) if clash.label != self.other]
 
     def new_clashes(self, new: Iterable[str], known: Iterable[str]) -> list[Clash]:
         """Among labels that a model has no class for. Their numbers play no part, since they come a block at a time."""
@@ -108,6 +111,12 @@ def name_rows(first: Sequence[Any], count: int, noun: str = "row") -> str:
     shown = first[:ROWS_NAMED]
     more = f" and {count - len(shown):,} more" * (count > len(shown))
     return f"{noun}{'s' * (count > 1)} {', '.join(map(repr, shown))}{more}"
+
+
+def some_names(names: Sequence[Any]) -> str:
+    return ", ".join(repr(name)[:LONGEST_NAME] for name in names[:MOST_EXAMPLES]) + ", ..." * (
+        len(names) > MOST_EXAMPLES
+    )
 
 
 def class_name(label: Any) -> str:

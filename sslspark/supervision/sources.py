@@ -21,14 +21,12 @@ from sslspark.supervision.rules import (
     KEYWORD_REMEDIES,
     ROWS_NAMED,
     LabelRules,
-    class_name,
     name_rows,
     refuse,
     twin_clashes,
 )
 
 MOST_CLASSES = 20_000
-CLASSES_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,15 @@ class LabelSource:
 
     @classmethod
     def of(
-        cls, sample: TableBlock, columns: Columns, unlabeled: Any, tables: Sequence[pa.Table], rules: LabelRules
+        cls,
+        sample: TableBlock,
+        columns: Columns,
+        unlabeled: Any,
+        tables: Sequence[pa.Table],
+        rules: LabelRules,
+        untyped: pa.DataType,
     ) -> "LabelSource":
+        """`untyped` is the type of the labels if nothing else shows one."""
         own = sample.table[columns.label_col] if columns.label_col else pa.chunked_array([], pa.null())
         parts = list(listed_parts(tables, columns))
         for labels in (own, *(labels for _, labels in parts)):
@@ -52,7 +57,8 @@ class LabelSource:
                 raise InputError(f"labels must be single values, not {labels.type}")
         typed = own
         if parts and pa.types.is_null(own.type):  # the type of an empty column says nothing
-            typed = next((labels for _, labels in parts if labels.null_count < len(labels)), parts[0][1])
+            typed = next((labels for _, labels in parts if labels.null_count < len(labels)), own)
+        typed = pa.chunked_array([], untyped) if pa.types.is_null(typed.type) else typed
         marker = marker_of(unlabeled, plain(typed).type)
         if not parts:
             return cls(columns, typed.type, marker, rules)
@@ -109,9 +115,6 @@ class LabelSource:
             log.warn(f"`labels` replaced {overridden:,} different label(s) of the input's own")
         if self.n_superseded:
             log.warn(f"a later `labels` replaced {self.n_superseded:,} different label(s) of an earlier one")
-        if unused := sorted(set(self.rules.classes or ()) - set(map(class_name, counts))):
-            shown = ", ".join(map(repr, unused[:CLASSES_NAMED])) + ", ..." * (len(unused) > CLASSES_NAMED)
-            log.warn(f"{len(unused):,} of the classes have no labelled row, so no row will get them: {shown}")
         return classes, np.array([counts[label] for label in sorted(counts)], np.int64)
 
     def _vet(self, blocks: Blocks[TableBlock], counts: Counter, n_rows: int) -> None:

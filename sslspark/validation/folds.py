@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +28,9 @@ class Split:
     trained_share: float  # of the labels, in the fit without a fold
 
     @classmethod
-    def of(cls, corpus: Corpus, rows: Rows, n_folds: int, most_tested: int) -> "Split":
-        """`rows` are a sample of the corpus. Of many labels only some are tested, and those in fewer folds."""
-        labelled, unlabeled = np.flatnonzero(rows.labelled), np.flatnonzero(~rows.labelled)
+    def of(cls, corpus: Corpus, rows: Rows, n_folds: int, most_tested: int, fair: Any = True) -> "Split":
+        """The `fair` rows are a sample of the corpus. Of many labels only some are tested, and those in fewer folds."""
+        labelled, unlabeled = np.flatnonzero(rows.labelled), np.flatnonzero(~rows.labelled & fair)
         surveyed = survey(unlabeled, rows.numbers[unlabeled], corpus.seed)
         rate = min(most_tested / corpus.n_labelled, 1)
         chosen = np.flatnonzero(hash_uniform(rows.numbers[labelled], corpus.seed) < rate)

@@ -80,13 +80,12 @@ def _faded_out_of_fold(
 def _account(stacking: Stacking, weights: np.ndarray, held_out: HeldOut | None) -> Diagnostics:
     names, shares = stacking.members.names, weights / weights.sum()
     members = {names[index]: float(shares[index]) for index in np.argsort(-shares) if shares[index] > 0}
-    chosen = ", ".join(f"{name} {share:.0%}" for name, share in members.items() if share >= 0.005)
     if len(names) == 1:
-        reason = f"Used {chosen}, because no other member was listed, or had features of the labelled rows to read."
+        reason = "No other member was listed, or had features of the labelled rows to read."
     elif held_out is None:
-        reason = f"Chose {chosen}, mostly by default, because too few labels could be held out to compare them."
+        reason = "These weights are mostly the usual ones, because too few labels could be held out to choose them."
     else:
-        reason = f"Chose {chosen}, because those weights best predicted {len(held_out.y):,} held-out labels"
+        reason = f"These weights best predicted {len(held_out.y):,} held-out labels"
         if held_out.representative.any():
             right = (stacking.members.held_out.argmax(axis=2) == held_out.y)[:, held_out.representative].mean(axis=1)
             reason += (

@@ -3,15 +3,16 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sslspark.corpus import Corpus
 from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit
-from sslspark.decision.priors import class_weights
+from sslspark.decision.priors import class_weights, stated_prior
 from sslspark.graph.build import GraphSettings
+from sslspark.io.frames import library_of, to_arrow
 from sslspark.methods.auto.fitting import fit_blend
 from sslspark.methods.auto.members import CANDIDATES, GRAPH
 from sslspark.methods.auto.sample import Sample
@@ -20,10 +21,25 @@ from sslspark.methods.base import Method
 from sslspark.methods.learners.wrapped import is_classifier
 from sslspark.methods.propagation.base import tol_param
 from sslspark.methods.propagation.spreading import LabelSpreading
+from sslspark.methods.weak.fitting import fit_weak
 from sslspark.params import Rule, declared, integer, one_of, param
+from sslspark.scores import UNLABELED
+from sslspark.supervision.arrays import weak_arrays
+from sslspark.supervision.taxonomy import Taxonomy
+from sslspark.supervision.weak import WeakSources
 
 FEWEST_NEIGHBOURS = 4
 NAMES = one_of(GRAPH, *CANDIDATES)
+
+
+def _with_evidence(corpus: Corpus, votes: Any, sources: WeakSources) -> Corpus:
+    codes = np.concatenate(corpus.supervision.labels.collect())
+    settled, codes, cast = weak_arrays(corpus.engine, corpus.supervision.classes, codes, votes, sources, corpus.log)
+    if settled.is_plain:
+        return corpus
+    classes, weak = np.array(settled.classes.to_pylist()), settled.evidence(corpus.aligned(cast), corpus.log)
+    counts = np.bincount(codes[codes != UNLABELED], minlength=len(classes))
+    return corpus.relabelled(lambda rows: codes[rows.numbers], classes=classes, counts=counts, weak=weak)
 
 
 def _are_members(value: Any) -> bool:
@@ -45,7 +61,8 @@ class AutoLabeler(LabelSpreading):
     """
 
     helps = "you do not know which method suits the corpus, or you need a calibrated confidence"
-    reports = f"{LabelSpreading.reports} members reason held_out baseline_held_out"
+    reports = f"{LabelSpreading.reports} members reason sources held_out baseline_held_out"
+    weighs_evidence = True
 
     # Looser than spreading's own: the blend gains nothing from more digits, and every fold pays for them.
     tol: float = tol_param(3e-3)
@@ -56,12 +73,37 @@ class AutoLabeler(LabelSpreading):
         Rule(f"a list of scikit-learn classifiers and {NAMES.text}", _are_members),
     )
 
+    def fit(
+        self, X: Any, y: Any = None, graph: Any = None, *, classes: Any = None, votes: Any = None, other: Any = None
+    ) -> Self:
+        """Label every row. In y, which holds the trusted labels, -1, None or NaN marks an unlabeled row.
+
+        `graph` is a sparse matrix of weights between the rows, to use in place of the neighbour graph; X may then be
+        None. `classes` lists the labels that are allowed; as a table or its rows, with `name` and `parent`, it allows
+        coarse labels too. `votes` has a column for each fallible source, in which the same marks abstain; with it, y
+        may be None. Rows that fit no class get the label `other`.
+        """
+        if classes is None and votes is None and other is None:
+            return self._fit(X, y, graph)
+        listing = to_arrow(classes) if library_of(classes) else classes
+        sources = WeakSources(None if classes is None else Taxonomy.of(listing), (), other)
+        y = np.full(len(votes), UNLABELED) if y is None and votes is not None else y
+        return self._fit(X, y, graph, partial(_with_evidence, votes=votes, sources=sources), sources.allowed, other)
+
     @property
     def _connects(self) -> bool:
         named = [member for member in self.members or [GRAPH] if isinstance(member, str)]
         return any(name == GRAPH or CANDIDATES[name].needs_graph for name in named)
 
     def _learn(self, corpus: Corpus) -> Fit:
+        if not (weak := corpus.supervision.weak):
+            return self._blend(corpus)
+        # Stated shares are of all the classes, so they are imposed after the weighing.
+        is_stated = stated_prior(self.class_shares, corpus) is not None
+        alone = replace(self, class_shares="estimated") if is_stated else self
+        return fit_weak(corpus, weak, alone._blend, self.class_shares)
+
+    def _blend(self, corpus: Corpus) -> Fit:
         sample = Sample.draw(corpus)
         if not self._connects:
             return Fit(None, *fit_blend(corpus, sample, [], self.members, self.class_shares))

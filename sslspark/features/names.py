@@ -1,0 +1,39 @@
+"""The classes' names and descriptions, as features that a row's can be compared with."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from sslspark.arrays import Matrix, scale_rows, unit_length
+from sslspark.data.blocks import TableBlock
+from sslspark.features.embedding import EmbeddedText
+from sslspark.features.featurizers import Featurizer, parts_of
+from sslspark.features.text import WeightedTerms
+
+# An encoder reads a bare word less as a topic than it does a sentence.
+TEMPLATES = ("{}", "This is about {}.", "Topic: {}")
+
+
+def name_features(featurizer: Featurizer, wordings: Sequence[str]) -> Matrix | None:
+    """CSR, with a row for each class; it is empty for one without a wording. None if the features hold no text."""
+    parts, named = parts_of(featurizer), np.array(list(map(bool, wordings)), bool)
+    text = next((part for part in parts if isinstance(part, EmbeddedText | WeightedTerms)), None)
+    if text is None or not named.any():
+        return None
+
+    def features(template: str) -> Matrix:
+        column = pa.array([template.format(wording) for wording in wordings])
+        columns = [column, *[pa.nulls(len(column), column.type)] * (len(text.names) - 1)]
+        return sp.csr_matrix(text.transform(TableBlock(pa.table(columns, list(text.names)), 0)))
+
+    if isinstance(text, WeightedTerms):
+        own = features("{}")
+    else:
+        vectors = unit_length(sum(map(features, TEMPLATES))).toarray()
+        # What all the names share says nothing about the class.
+        own = sp.csr_matrix(unit_length(vectors - vectors[named].mean(axis=0) * (named.sum() > 1)))
+    own = scale_rows(own, named)
+    start = sum(part.n_features for part in parts[: [part is text for part in parts].index(True)])
+    return sp.csr_matrix((own.data, own.indices + start, own.indptr), (len(named), featurizer.n_features))

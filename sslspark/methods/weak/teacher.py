@@ -1,0 +1,121 @@
+"""Expectation maximisation over a sample: the evidence teaches a model of the features, which corrects the evidence.
+
+In each round a row is judged by what the other rows taught, never by its own label or votes, so a wrong vote cannot
+confirm itself.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from sslspark.arrays import Matrix, normalised, squared_norms
+from sslspark.decision.novelty import faded
+from sslspark.methods.auto.members import centred_scores
+from sslspark.methods.auto.mixtures import TiedGaussians
+from sslspark.methods.weak.model import KernelModel, NameModel
+from sslspark.methods.weak.reliability import Reliability
+from sslspark.methods.weak.sample import TRUSTED, WeakSample
+from sslspark.solvers.losses import softmax
+from sslspark.solvers.objective import affine
+
+ROUNDS = 5
+# Each witness's typical lead, in units of about log(classes); and the power of the neighbours' mean probabilities.
+KERNEL_LEAD, LINEAR_LEAD, NAME_LEAD, NEIGHBOUR_POWER = 1.5, 0.5, 0.8, 1.0
+# A class's rows count less by this power of their number. At 0 a class that the rules favour swallows the others, and
+# at 1 a rare class takes rows from a common one.
+BALANCE = 0.35
+# Some names are like every text and some like none; this much of the bias that would even them out is applied.
+NAME_BALANCE, BALANCING_ROUNDS = 0.7, 5
+
+
+class Lesson(NamedTuple):
+    student: KernelModel
+    reliabilities: np.ndarray
+    left_out: np.ndarray  # the student's logits for each row of the sample, had it not learned from that row
+    posterior: np.ndarray
+
+
+class Teacher:
+    """`fixed` are the logits that no round changes: the names', and those of what is ruled out."""
+
+    def __init__(self, sample: WeakSample, reliability: Reliability, fixed: np.ndarray) -> None:
+        self.sample, self.reliability, self.fixed = sample, reliability, fixed
+        features = sample.inputs.features
+        self.gaussians = None if sp.issparse(features) else TiedGaussians(features)
+
+    def teach(self, rows: np.ndarray, y: np.ndarray, n_rounds: int = ROUNDS) -> Lesson:
+        """With the trusted labels y of these rows of the sample."""
+        sample, reliabilities = self.sample, self.reliability.first()
+        posterior, emphasis = softmax(self.fixed + sample.votes @ reliabilities), np.ones_like(sample.weights)
+        emphasis[rows] = TRUSTED
+        for _ in range(n_rounds):
+            posterior[rows] = y[:, None] == np.arange(posterior.shape[1])
+            student, left_out, neighbours = self._witnesses(posterior, rows, y)
+            logits = self.fixed + neighbours + left_out
+            judged = softmax(logits + sample.votes @ reliabilities)
+            judged[rows] = posterior[rows]
+            reliabilities = self.reliability.learned(judged, emphasis)
+            posterior = softmax(logits + sample.votes @ reliabilities)
+        return Lesson(student, reliabilities, left_out, posterior)
+
+    def _witnesses(
+        self, posterior: np.ndarray, rows: np.ndarray, y: np.ndarray
+    ) -> tuple[KernelModel, np.ndarray, np.ndarray]:
+        sample, regression, placed = self.sample, self.sample.regression, self.sample.placed[:, None]
+        targets = posterior * _sureness(posterior)
+        targets /= ((targets * sample.weights).sum(axis=0) + np.float32(1)) ** BALANCE
+        targets /= max(float((targets * sample.weights).mean()), 1e-30) * targets.shape[1]
+        nearby = normalised(sample.walk @ (sample.walk @ (targets * sample.weights)))
+        neighbours = NEIGHBOUR_POWER * np.log(faded(nearby, np.array([0.1])))
+        fitted, student = regression.fit(targets)
+        on_kernel = regression.left_out(fitted, targets)
+        slopes, linear = self._linear(posterior, targets, rows, y)
+        first, second = (
+            lead_scale(on_kernel[sample.placed], KERNEL_LEAD),
+            lead_scale(linear[sample.placed], LINEAR_LEAD),
+        )
+        student = replace(
+            student, on_kernel=first * student.on_kernel, on_features=first * student.on_features + second * slopes
+        )
+        return student, (first * on_kernel + second * linear) * placed, neighbours
+
+    def _linear(
+        self, posterior: np.ndarray, targets: np.ndarray, rows: np.ndarray, y: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A linear discriminant, or for terms each class's centroid; and its values for the sample."""
+        features = self.sample.inputs.features
+        if self.gaussians:
+            slopes = self.gaussians.fit(posterior, rows, y, TRUSTED, steps=1).weights
+            return slopes, affine(features, slopes)
+        shares = targets * self.sample.weights
+        shares /= shares.sum(axis=0) + np.float32(1)
+        slopes = np.vstack([features.T @ shares, np.zeros_like(shares[:1])])
+        return slopes, affine(features, slopes) - squared_norms(features)[:, None] * shares
+
+
+def fit_names(names: Matrix, X: Matrix) -> NameModel | None:
+    """Scaled on the rows X. None if no row is more like one name than another."""
+    likeness = NameModel(names, np.zeros(names.shape[0])).logits(X)
+    if not (telling := np.ptp(likeness, axis=1) > 0).any():
+        return None
+    if telling.mean() < 0.99:  # terms, which most rows share with no name
+        return NameModel(names * lead_scale(likeness[telling], NAME_LEAD), np.zeros(names.shape[0], np.float32))
+    means, named = likeness.mean(axis=0), names.getnnz(axis=1) > 0
+    scale = lead_scale(likeness - means, NAME_LEAD)
+    logits, bias = scale * (likeness - means), np.zeros(len(means), np.float32)
+    for _ in range(BALANCING_ROUNDS):
+        bias -= np.log(softmax(logits + bias).mean(axis=0) * len(bias))
+    return NameModel(names * scale, (NAME_BALANCE * bias - scale * means) * named)
+
+
+def lead_scale(scores: np.ndarray, lead: float) -> np.float32:
+    """The factor at which a row's favourite class typically leads the mean by `lead` times log(2 x classes)."""
+    typical = float(centred_scores(scores).max(axis=1).mean()) if len(scores) else 0.0
+    return np.float32(lead * np.log(2 * scores.shape[1]) / typical if typical > 1e-6 else 0)
+
+
+def _sureness(posterior: np.ndarray) -> np.ndarray:
+    even = 1 / posterior.shape[1]
+    return np.maximum(posterior.max(axis=1, keepdims=True) - even, 0) / (1 - even)

@@ -1,0 +1,234 @@
+"""The classes and the kinds of vote of a run that has more to learn from than trusted labels."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.arrays import Matrix
+from sslspark.data.blocks import TableBlock, plain
+from sslspark.data.columns import Columns
+from sslspark.data.values import convert
+from sslspark.engine import Blocks
+from sslspark.errors import InputError
+from sslspark.log import RunLog
+from sslspark.params import as_list
+from sslspark.supervision.hierarchy import Hierarchy
+from sslspark.supervision.marks import GAP_MARKS, may_be_mark
+from sslspark.supervision.patterns import Rule, keyword_pattern
+from sslspark.supervision.rules import class_name, some_names
+from sslspark.supervision.slips import CAMEL_HUMP, slips
+from sslspark.supervision.sources import MOST_CLASSES, count_labels
+from sslspark.supervision.targets import COARSE, NAMES, VoteKinds, WeakEvidence
+from sslspark.supervision.tasks import measurements
+from sslspark.supervision.taxonomy import Taxonomy
+from sslspark.supervision.voters import Voters, vote_key
+
+MOST_RELIABILITIES = 1 << 24
+# Among many votes, a value that only votes hold, and fewer than this, is a stray answer and no class.
+FEWEST_VOTES, MANY_VOTES = 3, 100
+ABSTENTIONS = {*GAP_MARKS, "-1", "abstain", ""}
+
+
+class Settled(NamedTuple):
+    classes: pa.Array
+    kinds: VoteKinds
+    voters: Voters
+    hierarchy: Hierarchy | None
+    other: int | None
+    wordings: list[str]  # of each class, for a text's features to be compared with; empty if it has none
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is nothing to weigh."""
+        return self.other is None and len(self.kinds) == 0 and not any(self.wordings)
+
+    def evidence(self, votes: Blocks[Matrix], log: RunLog) -> WeakEvidence:
+        """From the blocks that the voters cast."""
+        kinds, votes = self.kinds, votes.keep()
+        counts = votes.map(lambda cast: cast.getnnz(axis=0)).sum()
+        totals = zip(kinds.sources, np.bincount(kinds.source, counts), strict=True)
+        if unmatched := [name for name, total in totals if total == 0 and name not in (NAMES, COARSE)]:
+            log.warn(f"{len(unmatched):,} of `rules` match no row: {some_names(unmatched)}")
+        return WeakEvidence(kinds, votes, counts, self.other)
+
+
+class Kind(NamedTuple):
+    source: str
+    key: str  # of the class or the parent that it votes for
+    pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class WeakSources:
+    """As the user gave them. The columns of votes are among the table's `Columns`."""
+
+    taxonomy: Taxonomy | None = None
+    rules: Sequence[Rule] = ()
+    other: Any = None
+    unlabeled: Any = None
+
+    @property
+    def allowed(self) -> list[Any] | None:
+        """The only labels that may be given."""
+        return self.taxonomy and [*self.taxonomy.labels.values(), *as_list(self.other)]
+
+    def label_type(self, header: pa.Schema, columns: Columns) -> pa.DataType:
+        """For a table whose own labels have none."""
+        values = [rule.label for rule in self.rules] + (self.allowed or as_list(self.other))
+        kinds = [plain(header.empty_table()[name]).type for name in columns.weak_cols or []]
+        kinds += [pa.array(values).type] * (len(set(map(type, values))) == 1)
+        return next((kind for kind in kinds if not (pa.types.is_null(kind) or pa.types.is_nested(kind))), pa.string())
+
+    def settle(self, blocks: Blocks[TableBlock], columns: Columns, labels: pa.Array, log: RunLog) -> Settled:
+        """`labels` are the distinct trusted ones, coarse and fine."""
+        taxonomy = self.taxonomy or Taxonomy({}, {}, {})
+        families = {vote_key(name): list(map(vote_key, below)) for name, below in taxonomy.families.items()}
+        stated = [
+            *labels.to_pylist(),
+            *(self.allowed or []),
+            *(rule.label for rule in self.rules),
+            *as_list(self.other),
+        ]
+        spellings = {vote_key(label): label for label in reversed(stated)}
+        self._refuse_unlisted(families)
+        kinds = [Kind(rule.name, vote_key(rule.label), rule.pattern) for rule in self.rules]
+        if columns.weak_cols:
+            counts = blocks.map(_count_votes, names=columns.weak_cols).sum()
+            kinds += self._column_kinds(dict(zip(columns.weak_cols, counts, strict=True)), spellings, log)
+        given = set(map(vote_key, labels.to_pylist()))
+        wordings = self._wordings() if columns.text_col else {}
+        keys = given | {kind.key for kind in kinds} | wordings.keys() | set(map(vote_key, as_list(self.other)))
+        # A parent stands for those of its classes that have evidence of their own, or else for them all.
+        for parent in sorted(keys & families.keys(), key=lambda parent: len(families[parent])):
+            keys |= set() if keys & set(families[parent]) else set(families[parent])
+        ordered = sorted(keys - families.keys())
+        classes = _typed([spellings[key] for key in ordered], labels.type)
+        order = sorted(range(len(classes)), key=classes.to_pylist().__getitem__)
+        classes, codes = classes.take(pa.array(order, pa.int64())), {ordered[at]: code for code, at in enumerate(order)}
+        families = {parent: kept for parent, below in families.items() if (kept := [k for k in below if k in codes])}
+        parents = sorted(families, key=lambda parent: (len(families[parent]), parent))
+        names = {key: _words(spellings[key]) for key in wordings}
+        kinds += [Kind(NAMES, key, keyword_pattern(name)) for key, name in names.items() if _has_letters(name)]
+        kinds += [Kind(COARSE, parent) for parent in parents]
+        if len(kinds) * len(codes) > MOST_RELIABILITIES:
+            raise InputError(
+                f"{len(kinds):,} kinds of vote (a rule, a class name, or a column's value) for {len(codes):,} classes "
+                f"are too many: their product may be {MOST_RELIABILITIES:,} at most"
+            )
+
+        def masks(keys: Sequence[str]) -> np.ndarray:
+            marked = np.zeros((len(keys), len(codes)), bool)
+            for row, key in zip(marked, keys, strict=True):
+                row[[codes[one] for one in families.get(key, [key])]] = True
+            return marked
+
+        sources = {name: index for index, name in enumerate(dict.fromkeys(kind.source for kind in kinds))}
+        return Settled(
+            classes,
+            VoteKinds(
+                tuple(sources),
+                np.array([sources[kind.source] for kind in kinds], int),
+                tuple(str(spellings[kind.key]) for kind in kinds),
+                masks([kind.key for kind in kinds]),
+            ),
+            _voters(kinds, columns),
+            Hierarchy(_typed([spellings[key] for key in parents], labels.type), masks(parents)) if parents else None,
+            None if self.other is None else codes[vote_key(self.other)],
+            [wordings.get(key, "") for key in codes],
+        )
+
+    def _refuse_unlisted(self, families: dict[str, list[str]]) -> None:
+        if self.other is not None and vote_key(self.other) in {"", *families}:
+            raise InputError(f"`other` needs a name that is no parent in `classes`, not {self.other!r}")
+        if self.allowed is None:
+            return
+        for key, count in Counter(map(vote_key, self.taxonomy.labels if self.taxonomy else ())).items():
+            if count > 1:
+                raise InputError(f"`classes` has several names that look like {key!r}; keep one")
+        allowed = set(map(vote_key, self.allowed))
+        if outside := sorted({str(rule.label) for rule in self.rules if vote_key(rule.label) not in allowed}):
+            raise InputError(f"`rules` has labels that are not among the classes: {some_names(outside)}")
+
+    def _column_kinds(self, columns: dict[str, Counter], spellings: dict[str, Any], log: RunLog) -> list[Kind]:
+        """Adds to the `spellings` those classes that only the votes hold."""
+        totals, voted = Counter[str](), dict[str, Any]()
+        for value, count in sum(columns.values(), Counter()).most_common():
+            totals[vote_key(value)] += count
+            voted.setdefault(vote_key(value), value)
+        silent = (ABSTENTIONS - spellings.keys()) | set(map(vote_key, as_list(self.unlabeled)))
+        new = {key: count for key, count in totals.items() if key not in spellings and key not in silent}
+        if self.taxonomy is None:
+            if fractions := measurements(new):
+                raise InputError(f"`weak_cols` must hold labels, but has measurements such as {fractions[0]}")
+            mistyped = slips(new | {key: totals.total() for key in spellings})
+            fewest = FEWEST_VOTES if totals.total() >= MANY_VOTES else 1
+            kept = [key for key in new if new[key] >= fewest and key not in mistyped and not may_be_mark(key)]
+            spellings |= {key: voted[key] for key in kept}
+        if strays := [key for key in new if key not in spellings]:
+            shown, count = some_names([voted[key] for key in strays]), sum(new[key] for key in strays)
+            if count == sum(count for key, count in totals.items() if key not in silent):
+                raise InputError(f"no vote in `weak_cols` names a class; they hold {shown}")
+            log.warn(f"{count:,} vote(s) in `weak_cols` name no class, and abstain: {shown}")
+        keys = {name: sorted(set(map(vote_key, counts)) - silent - set(strays)) for name, counts in columns.items()}
+        if mute := [name for name in columns if not keys[name]]:
+            log.warn(f"{len(mute):,} of `weak_cols` hold no vote: {some_names(mute)}")
+        return [Kind(name, key) for name in columns for key in keys[name]]
+
+    def _wordings(self) -> dict[str, str]:
+        if self.taxonomy is None:
+            return {}
+        descriptions, other = self.taxonomy.descriptions, set(map(vote_key, as_list(self.other)))
+        parts = {vote_key(name): (_words(name), descriptions.get(name, "")) for name in self.taxonomy.leaves}
+        wordings = {key: ": ".join(filter(_has_letters, both)) for key, both in parts.items() if key not in other}
+        return {key: wording for key, wording in wordings.items() if wording}
+
+
+def _voters(kinds: Sequence[Kind], columns: Columns) -> Voters:
+    looked_up: dict[str, dict[str, int]] = {}
+    for index, kind in enumerate(kinds):
+        if kind.pattern is None:
+            looked_up.setdefault(kind.source, {})[kind.key] = index
+    patterns = tuple((kind.pattern, index) for index, kind in enumerate(kinds) if kind.pattern)
+    coarse = looked_up.pop(COARSE, {})
+    return Voters(len(kinds), looked_up, tuple(columns.rule_cols or columns.text_col or ()), patterns, coarse)
+
+
+def _count_votes(block: TableBlock, names: Sequence[str]) -> tuple[Counter, ...]:
+    counts = []
+    for name in names:
+        if pa.types.is_nested((column := block.column(name)).type):
+            raise InputError(f"column {name!r} holds {column.type}, not single labels (`weak_cols`)")
+        distinct = column.null_count < len(column) and len(column.unique())
+        if distinct > MOST_CLASSES:
+            raise InputError(f"column {name!r} has over {MOST_CLASSES:,} different values, so it holds no votes")
+        counts.append(
+            Counter({value: n for value, n in count_labels(column).items() if value == value} if distinct else ())
+        )
+    return tuple(counts)
+
+
+def _typed(labels: Iterable[Any], kind: pa.DataType) -> pa.Array:
+    texts = pa.array(
+        [class_name(label) if isinstance(label, float) else str(label).strip() for label in labels], pa.large_string()
+    )
+    typed = convert(texts, kind)
+    if typed.null_count:
+        raise InputError(
+            f"the labels are {kind}, which the class {texts.filter(typed.is_null())[0].as_py()!r} is not; "
+            "give the labels as text, or name the class in their type"
+        )
+    return typed
+
+
+def _words(name: Any) -> str:
+    """`card_arrival` and `CardArrival` are two words, but `C++` keeps its signs."""
+    return " ".join(re.sub(r"[_/:|>]+|(?<=\w)[-.](?=\w)", " ", CAMEL_HUMP.sub(" ", str(name))).split())
+
+
+def _has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
