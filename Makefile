@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-local test-spark35 test-s3 lint benchmark java
+.PHONY: demo test test-slow test-local test-spark35 test-s3 test-torch lint benchmark java
 
 demo: .venv/.core
 	$(BIN)/sslspark demo
@@ -16,7 +16,7 @@ test-slow: .venv/.dev java
 test-local: .venv/.dev
 	$(BIN)/pytest -m "not spark"
 
-# The oldest versions that pyproject.toml allows, without torch. pyspark 3.5 from pip has no Connect server.
+# The oldest versions that pyproject.toml allows, without encoders. pyspark 3.5 from pip has no Connect server.
 # make test-spark35 [TESTS="tests/engine/test_engines.py -k scratch"]
 OLDEST := pyspark==3.5.* numpy==1.26.* pyarrow==14.* scipy==1.11.* scikit-learn==1.6.*
 test-spark35: .venv-spark35/.ready java
@@ -24,6 +24,10 @@ test-spark35: .venv-spark35/.ready java
 
 test-s3: .venv/.dev .venv-s3/.ready java
 	$(BIN)/pytest tests/io/test_s3.py
+
+# The encoders against Sentence Transformers, and the models that only it runs.
+test-torch: .venv/.dev .venv/.embed
+	$(BIN)/pytest tests/features/test_torch.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -45,7 +49,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/.dev .venv/.benchmarks: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.embed .venv/.benchmarks: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 

@@ -46,6 +46,7 @@ class Diagnostics:
     n_taught: Sequence[int] | None = _reported("rows with a pseudo-label after each round")
     members: dict[str, float] | None = _reported("each member's share of the blend")
     reason: str | None = _reported("why the blend was chosen")
+    n_doubted: int | None = _reported("given labels that look so wrong that no other row learned from them")
     sources: list[dict[str, Any]] | None = _reported("each weak source's coverage, conflicts and reliability")
     held_out: HeldOut | None = _reported("out-of-fold predictions for the given labels, and their `accuracy`")
     baseline_held_out: HeldOut | None = _reported("the same for a model of the labelled rows alone")

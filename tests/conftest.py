@@ -18,8 +18,8 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 # The tests' JVMs live briefly, and the optimising compiler would cost more than it saves.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
-# These need a JVM and an environment of their own, so `make test-s3` runs them.
-collect_ignore = ["io/test_s3.py", "io/s3_server.py"]
+# These need an environment of their own, so `make test-s3` and `make test-torch` run them.
+collect_ignore = ["io/test_s3.py", "io/s3_server.py", "features/test_torch.py"]
 
 CONNECT_SERVER = """
 import sys

@@ -19,6 +19,7 @@ from sslspark.features.encoder import Encoder
 from sslspark.quality.suspects import find_suspects
 
 TEXTS = ["banking77", "stackoverflow", "trec", "20newsgroups", "reuters_r8"]
+OTHERS = ["text/clinc150", "banking77", "stackoverflow", "usps", "20newsgroups", "reuters_r8"]
 CONFIDENT = 0.9
 
 
@@ -125,7 +126,7 @@ def other(data: Data) -> None:
         "% flagged with every class labelled",
     )
     print_header("data", *headings)
-    for name in ("text/clinc150", "banking77", "stackoverflow", "usps", "20newsgroups", "reuters_r8"):
+    for name in OTHERS:
         _, X, classes, truth = _text_set(data, name, keep_oos=True)
         outside = classes[truth] == "oos" if "oos" in classes else truth % 4 == 3
         trials = []

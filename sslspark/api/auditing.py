@@ -8,12 +8,13 @@ from sslspark.api.signature import takes
 from sslspark.api.workspace import Workspace
 from sslspark.errors import InputError
 from sslspark.io.frames import from_arrow
-from sslspark.io.sheets import check_sheet, write_sheet
+from sslspark.io.sheets import check_sheet, with_class_list, write_sheet
 from sslspark.log import RunLog
 from sslspark.options import Options
 from sslspark.quality.audit import Audit
 from sslspark.quality.bounds import rows_needed, safe_threshold
 from sslspark.quality.estimate import UNKNOWN, Estimate
+from sslspark.supervision.weak import WeakSources
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,8 +52,10 @@ def audit_sample(table: Any, *, options: Options, log: RunLog) -> Any:
     with Workspace(table, options, log, sized=False) as workspace:
         audited = Audit.of(workspace.read(), options.id_col, options.output_prefix)
         sheet = audited.sheet(options.sample, options.seed, options.show_cols)
+        listed = WeakSources(workspace.taxonomy()).allowed
+    sheet = with_class_list(sheet, listed)
     if options.output:
-        write_sheet(sheet, options.output, options.overwrite)
+        write_sheet(sheet, options.output, options.overwrite, [*(listed or []), *audited.inferred.labels])
     return from_arrow(sheet, table)
 
 

@@ -14,7 +14,7 @@ from sslspark.quality.assessment import Assessment, Counts
 from sslspark.quality.estimate import ClassFigures
 
 CLASSES_SHOWN = 20
-COLUMNS_SHOWN = 15
+COLUMNS_SHOWN, SOURCES_SHOWN, GROUPS_SHOWN = 15, 5, 3
 LINE_WIDTH = 110
 VERDICTS = {True: "passed", False: "FAILED", None: "skipped"}
 
@@ -29,6 +29,12 @@ def summary_text(title: str, summary: Summary, counts: Counts, assessment: Asses
     }
     if counts.min_confidence:
         lines["rows"] += f" ({counts.abstained:,} below the confidence of {counts.min_confidence:g})"
+    if counts.coarse:
+        lines["rows"] += f"; {counts.coarse:,} of the inferred got only a parent"
+    if summary.encoder:
+        lines["text"] = (
+            summary.encoder["model"] or "read as terms; `embed='auto'` is often more accurate on short texts"
+        )
     if fit.n_edges is not None:
         lines["graph"] = f"{fit.n_edges:,} edges" + (f", estimated recall {fit.recall:.3f}" if fit.recall else "")
     if fit.converged is not None:
@@ -36,12 +42,28 @@ def summary_text(title: str, summary: Summary, counts: Counts, assessment: Asses
         lines["solver"] += f", residual {fit.residuals[-1]:.1e}" if fit.residuals else ""
         lines["solver"] += ", distributed" * (fit.solved_on == "spark")
     lines |= assessment.lines(counts.min_confidence)
+    sources = sorted(fit.sources or [], key=lambda account: -account["votes"])
+    lines |= {f"source {rank}": _source_line(account) for rank, account in enumerate(sources[:SOURCES_SHOWN], 1)}
+    if hidden := len(sources[SOURCES_SHOWN:]):
+        lines["sources"] = f"{hidden:,} more are in the `report` and the `summary`"
+    if fit.n_doubted:
+        lines["doubted"] = f"{fit.n_doubted:,} given label(s) look wrong; they were kept, but taught no other row"
+    if others := summary.others:
+        groups = "; ".join(map(str, others.groups[:GROUPS_SHOWN]))
+        lines["no class"] = f"{others.rows:,} rows" + f", whose largest groups have {groups}" * bool(groups)
     lines["stages"] = "; ".join(f"{stage} {outcome}" for stage, outcome in log.stored.items())
     lines |= {f"gate: {check.name}": f"{VERDICTS[check.passed]}: {check.finding}" for check in summary.checks}
     lines["guarded"] = guarded_note(summary.guarded_cells)
     lines["seconds"] = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in log.seconds.items())
     by_class = {label: {"given": counts.given[label], "labelled": count} for label, count in counts.labelled.items()}
     return as_text(title, lines, by_class, assessment.estimate.per_class() if assessment.estimate else [])
+
+
+def _source_line(account: dict[str, Any]) -> str:
+    line = "".join(filter(str.isprintable, account["source"][:60])) + ": "
+    line += "covers {coverage:.1%} of the rows, {conflicts:.0%} in conflict, {reliability:.0%} upheld".format(**account)
+    line += ", right on {right:,} of {checked:,} trusted labels".format(**account) * bool(account["checked"])
+    return line + "; left out as noise" * (not account["used"])
 
 
 def guarded_note(count: int | None) -> str:

@@ -8,7 +8,7 @@ from sslspark.api.result import Result, open_gate
 from sslspark.api.signature import chosen_method, takes
 from sslspark.api.summary import Summary
 from sslspark.api.workspace import Workspace
-from sslspark.data.columns import listed_columns
+from sslspark.data.columns import BECAUSE, listed_columns, refuse_clashes
 from sslspark.decision.predictions import Outputs
 from sslspark.errors import GateError, InputError
 from sslspark.io.frames import from_arrow
@@ -23,7 +23,9 @@ from sslspark.persistence.model import check_saving
 from sslspark.persistence.stages import prepared
 from sslspark.pipeline import label_tables, represent, seeded, solve
 from sslspark.quality.assessment import Assessment, cross_validated
-from sslspark.quality.gate import Gate
+from sslspark.quality.causes.explanation import with_explanations
+from sslspark.quality.gate import NEEDS_OTHER, Gate
+from sslspark.quality.others import find_others
 from sslspark.quality.report import Report, check_report
 from sslspark.quality.worksheet import make_worksheet
 from sslspark.registry import DEFAULT_METHOD
@@ -66,7 +68,7 @@ def suggest_rows(
     """
     if options.output:
         check_sheet(options.output, options.overwrite)
-    estimator, scores, held_out = chosen_method(method, params, options), None, None
+    estimator, scores, held_out, others = chosen_method(method, params, options), None, None, None
     with Workspace(table, options, log) as workspace:
         source = represent(*workspace.read_corpus(for_labelling=False, weighs=estimator.weighs_evidence), log)
         source = replace(source, corpus=seeded(source.corpus, estimator.random_state))
@@ -75,9 +77,10 @@ def suggest_rows(
             held_out = cross_validated(
                 Assessment.of(diagnostics, source), estimator, source.corpus, baseline=False
             ).held_out
-        sheet = make_worksheet(source, scores, held_out, options.budget, options.show_cols)
+            others = find_others(source, scores)
+        sheet = make_worksheet(source, scores, held_out, others, options.budget, options.show_cols)
     if options.output:
-        write_sheet(sheet, options.output, options.overwrite)
+        write_sheet(sheet, options.output, options.overwrite, source.inputs.weak.allowed or source.classes.to_pylist())
     return from_arrow(sheet, table)
 
 
@@ -101,10 +104,14 @@ def _fit(
         tables, inputs = workspace.read_corpus(raw_text=estimator._reads_text, weighs=estimator.weighs_evidence)
         columns = inputs.resolve(names := tables.map(lambda part: part.column_names).collect()[0])
         listed_columns(names, options.report_cols or [], "`report_cols`")
+        refuse_clashes(names, [options.output_prefix + BECAUSE] * options.explain)
         checked = None if options.checked is None else workspace.small(options.checked)
         gate = open_gate(workspace, columns, options)
         cache = StageCache(log, *(prepared(name, workspace.engine) for name in (options.stages, options.save_graph)))
         labelled = label_tables(tables, inputs, estimator, options.part(Outputs), log, cache)
+        if options.explain:
+            with log.stage("explain"):
+                labelled = with_explanations(labelled, options.output_prefix + BECAUSE)
         run = Result(workspace, estimator, labelled, summary)
         stack.pop_all()
         stack.push(lambda kind, *_: run.close() if kind not in (None, GateError) else None)
@@ -123,6 +130,8 @@ def _fit(
 
 def _refuse_early(method: Method, options: Options) -> None:
     Gate.of(options)
+    if options.max_other is not None and options.other is None:
+        raise InputError(NEEDS_OTHER)
     if options.report:
         check_report(options.report if is_name(options.report) else None, options.overwrite)
     elif options.report_cols or options.checked is not None:

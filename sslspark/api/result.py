@@ -20,6 +20,7 @@ from sslspark.data.columns import Columns, listed_columns
 from sslspark.decision.predictions import Outputs
 from sslspark.engine import Blocks
 from sslspark.errors import GateError, InputError, Status
+from sslspark.features.featurizers import encoder_of
 from sslspark.io.frames import from_arrow
 from sslspark.io.overlaps import is_same
 from sslspark.io.storage import is_name, locate
@@ -30,12 +31,19 @@ from sslspark.persistence.estimators import as_estimator
 from sslspark.pipeline import Labelled, seeded
 from sslspark.quality.assessment import NOT_TRIED, Assessment, Counts, cross_validated
 from sslspark.quality.audit import Audit, OtherOutputError
+from sslspark.quality.causes.explanation import explained
 from sslspark.quality.gate import Gate
-from sslspark.quality.inferred import look_up
+from sslspark.quality.inferred import look_up, numbers_of
+from sslspark.quality.others import find_others
 from sslspark.quality.report import Report
 from sslspark.quality.suspects import Suspects, find_suspects
 from sslspark.quality.worksheet import make_worksheet
 from sslspark.table_corpus import TableCorpus
+
+SOURCE_COLUMNS = pa.schema(
+    {"source": pa.string(), "coverage": pa.float64(), "used": pa.bool_(), "label": pa.string(), "votes": pa.int64()}
+    | {"conflicts": pa.float64(), "reliability": pa.float64(), "checked": pa.int64(), "right": pa.int64()}
+)
 
 
 class Result:
@@ -57,6 +65,8 @@ class Result:
         Each class's precision and recall, with their 95% limits.
     suspects
         Given labels that look wrong, the most doubtful first.
+    sources
+        For each weak source and each label that it voted for: its votes, conflicts and reliability.
     """
 
     def __init__(self, workspace: Workspace, method: Method, labelled: Labelled, summary: Summary):
@@ -65,6 +75,8 @@ class Result:
         self._counts = summary.counts = Counts.of(labelled.source, labelled.scores, summary.options.part(Outputs))
         summary.assessment = Assessment.of(labelled.diagnostics, labelled.source)
         summary.columns, summary.diagnostics = labelled.source.column_account, labelled.diagnostics
+        summary.encoder = encoder_of(labelled.source.featurizer)
+        summary.others = find_others(labelled.source, labelled.scores)
         self.close = weakref.finalize(self, workspace.__exit__, None, None, None)
 
     def __enter__(self) -> Self:
@@ -114,6 +126,15 @@ class Result:
         added = pa.table({**labels, "confidence": found.confidence.astype(float)})
         return from_arrow(append_columns(look_up(source.blocks, found.numbers, []), added), self._workspace.table)
 
+    @property
+    def sources(self) -> Any:
+        rows = [
+            {name: account[name] for name in ("source", "coverage", "used")} | figures
+            for account in self._labelled.diagnostics.sources or []
+            for figures in account["classes"]
+        ]
+        return from_arrow(pa.Table.from_pylist(rows, SOURCE_COLUMNS), self._workspace.table)
+
     def report(self, report_cols: Any = None, checked: Any = None) -> Report:
         """One page, which a notebook displays and its `save` writes. `checked` is an audit sheet of these labels."""
         from sslspark.quality.report import findings, page  # matplotlib is slow to import
@@ -137,15 +158,44 @@ class Result:
                 except OtherOutputError as error:
                     log.warn(f"the report leaves out the audit: {error}")
             name = type(self._method).__name__
-            found = findings.gather(name, source, scores, audit, self._counts, self._validated(), shown)
+            found = findings.gather(
+                name,
+                self._labelled,
+                audit,
+                self._counts,
+                self._validated(),
+                self._summary.others,
+                shown,
+                self._summary.options.explain,
+            )
             return Report(page.render(replace(found, spelt=self._summary.options.spelt)))
 
     def suggest(self, budget: int = 100, show_cols: Any = None) -> Any:
         """As `sslspark.suggest_rows`, without another fit."""
         OPTIONS["budget"].checked(budget, "`budget`")
         source = replace(self._source, corpus=seeded(self._source.corpus, self._method.random_state))
-        sheet = make_worksheet(source, self._labelled.scores, self._validated().held_out, budget, show_cols)
+        sheet = make_worksheet(
+            source, self._labelled.scores, self._validated().held_out, self._summary.others, budget, show_cols
+        )
         return from_arrow(sheet, self._workspace.table)
+
+    def explain(self, ids: Any) -> Any:
+        """What lies behind the predictions for these rows, which without ids are counted from 1.
+
+        Each gets lists of the `labelled_rows`, the `votes`, and the `terms` or columns' values that do most for its
+        likeliest class, and all of it in words under `because`.
+        """
+        source, labelled = self._source, self._labelled
+        numbers = numbers_of(source.blocks, ids)
+        distinct, places = np.unique(numbers, return_inverse=True)
+        with source.corpus.engine.scope():
+            outcomes = source.blocks.map(
+                lambda block, added: added.select([0, 1]).filter(np.isin(block.numbers, distinct)), labelled.added
+            )
+            found = pa.concat_tables(outcomes.map(append_columns, explained(labelled, distinct)).collect())
+        return from_arrow(
+            append_columns(look_up(source.blocks, numbers, []), found.take(places)), self._workspace.table
+        )
 
     @takes("gate")
     def check(self, *, options: Options, log: RunLog) -> Any:
@@ -186,7 +236,7 @@ class Result:
 
     def _enforce(self, gate: Gate, log: RunLog) -> None:
         with self._log.stage("gate"):
-            self._summary.checks = gate.check(self._labelled, log)
+            self._summary.checks = gate.check(self._labelled, self._summary.others, log)
         if failed := dict.fromkeys(check.finding for check in self._summary.checks if check.passed is False):
             error = GateError(f"the quality gate failed, so nothing was published: {'; '.join(failed)}")
             error.result = self

@@ -25,6 +25,7 @@ from sslspark.options import Options
 from sslspark.quality.assessment import Assessment, Counts
 from sslspark.quality.estimate import Estimate, class_record
 from sslspark.quality.limits import Check
+from sslspark.quality.others import Others
 from sslspark.version import __version__
 
 FORMAT = "sslspark-summary/1"
@@ -43,6 +44,8 @@ class Summary:
     counts: Counts | None = None
     assessment: Assessment | None = None
     columns: dict[str, Any] | None = None
+    encoder: dict[str, Any] | None = None
+    others: Others | None = None
     diagnostics: Diagnostics = Diagnostics()
     checks: list[Check] = field(default_factory=list)
     guarded_cells: int | None = None
@@ -85,6 +88,9 @@ class Summary:
             "estimated_accuracy": _accuracy(assessment.estimate) if assessment and assessment.estimate else None,
             "no_estimate": assessment and assessment.no_estimate and spelt(assessment.no_estimate),
             "columns": self.columns,
+            "encoder": self.encoder if self.encoder and self.encoder["model"] else None,
+            "sources": self.diagnostics.sources or [],
+            "other": self.others and _others(self.others),
             "guarded_cells": self.guarded_cells,
             "fit": {name: value for name, value in fit.items() if name == "members" or np.isscalar(value)},
             "gate": [asdict(check) | {"finding": spelt(check.finding)} for check in self.checks],
@@ -107,8 +113,14 @@ def _counts(counts: Counts) -> dict[str, Any]:
         "inferred": counts.n_inferred,
         "without_label": counts.without_label,
         "below_min_confidence": counts.abstained,
+        "only_parent": counts.coarse,
         "classes": [{"label": name, "given": n, "labelled": counts.labelled[name]} for name, n in counts.given.items()],
     }
+
+
+def _others(others: Others) -> dict[str, Any]:
+    groups = [{"rows": group.rows, "examples": group.examples, "terms": group.terms} for group in others.groups]
+    return {"label": others.label, "rows": others.rows, "groups": groups}
 
 
 def _accuracy(estimate: Estimate) -> dict[str, Any]:

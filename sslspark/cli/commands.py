@@ -29,12 +29,13 @@ def label(arguments: argparse.Namespace) -> None:
 
 def predict(arguments: argparse.Namespace) -> None:
     """Label new rows with a saved model."""
+    from sslspark.api.display import guarded_note  # slow to import
+
     counts, n_guarded = sslspark.predict(arguments.model, arguments.input, **keywords_from(arguments, "predict"))
     _print(
         f"wrote {without_credentials(arguments.output)}, with {counts.total():,} rows: {counts['given']:,} given, "
         f"{counts['inferred']:,} inferred, {counts['none']:,} without a label",
-        n_guarded
-        and f"guarded {n_guarded:,} cell(s) that a spreadsheet would run with an apostrophe; --verbatim omits it",
+        guarded_note(n_guarded),
     )
 
 
@@ -42,8 +43,8 @@ def suggest(arguments: argparse.Namespace) -> None:
     """Choose the rows most worth labelling, as a file to fill in and pass back with --labels."""
     sheet = sslspark.suggest_rows(arguments.input, **keywords_from(arguments, "suggest"))
     files = as_list(arguments.labels)
-    suspects = sheet.select([0, sheet.num_columns - 2]).drop_null().to_pydict()
-    notes = [f"  {identity!r}: {note}" for identity, note in zip(*suspects.values(), strict=True)]
+    cells = zip(*(sheet[name].to_pylist() for name in (0, "note", "picked")), strict=True)
+    notes = [f"  {identity!r}: {note}" for identity, note, picked in cells if note and not picked]
     _print(
         f"wrote {arguments.output}: {len(sheet['picked'].drop_null()):,} rows to label, the most useful first",
         notes and f"given labels that look wrong, listed after them: {len(notes):,}",

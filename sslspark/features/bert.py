@@ -66,7 +66,9 @@ def bert_graph(config: Mapping[str, Any], weights_file: Path) -> Any:
         x = output(attended, x, f"{name}.attention.output")
         weights, bias = layer(f"{name}.intermediate.dense")
         x = output(node("BiasGelu", node("MatMul", x, weights), bias, domain=FUSED), x, f"{name}.output")
-    ends = [[helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["texts", "tokens"])]]
-    ends += [[helper.make_tensor_value_info(x, TensorProto.FLOAT, None)]]
+    ids = helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["texts", "tokens"])
+    graph = helper.make_graph(
+        nodes, "bert", [ids], [helper.make_tensor_value_info(x, TensorProto.FLOAT, None)], constants
+    )
     versions = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
-    return helper.make_model(helper.make_graph(nodes, "bert", *ends, constants), opset_imports=versions, ir_version=8)
+    return helper.make_model(graph, opset_imports=versions, ir_version=8)

@@ -20,7 +20,7 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LANGUAGE_SAMPLE, LANGUAGE_CHARACTERS = 400, 400
 # Names and code make some English texts look foreign, so a corpus is only taken to be with this share of them.
-FOREIGN_SHARE, LEAST_ENGLISH = 0.15, 1e-4
+FOREIGN_SHARE, LEAST_ENGLISH = 0.15, 0.05
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def foreign_share(texts: Sequence[str]) -> float:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    return sum(dict(identifier.rank(text.lower()))["en"] < LEAST_ENGLISH for text in texts) / max(len(texts), 1)
+    rankings = (dict(identifier.rank(text.lower())) for text in texts)
+    return sum(odds["en"] < LEAST_ENGLISH * max(odds.values()) for odds in rankings) / max(len(texts), 1)
 
 
 def _survey(block: TableBlock, names: Sequence[str], rate: float) -> tuple[int, list[str]]:

@@ -40,6 +40,14 @@ def parts_of(featurizer: Featurizer) -> list[Any]:
     return [featurizer.text, featurizer.table] if isinstance(featurizer, TextAndColumns) else [featurizer]
 
 
+def encoder_of(featurizer: Featurizer) -> dict[str, Any] | None:
+    """For a summary. Without a `model`, the text is read as terms; None is for features without text."""
+    for part in parts_of(featurizer):
+        if isinstance(part, EmbeddedText | WeightedTerms):
+            return {name: getattr(part, name, None) for name in ("model", "revision", "prompt")}
+    return None
+
+
 def ship_encoders(featurizer: Featurizer, send: Ship) -> None:
     for part in parts_of(featurizer):
         if isinstance(part, EmbeddedText):

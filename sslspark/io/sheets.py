@@ -15,8 +15,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sslspark.arrays import spans
 from sslspark.data.blocks import is_text, plain
-from sslspark.data.columns import listed_columns
+from sslspark.data.columns import find_column, listed_columns
 from sslspark.errors import InputError
 from sslspark.io.files import check_output
 from sslspark.io.formats import SEPARATORS, suffix_of
@@ -26,6 +27,8 @@ from sslspark.io.results import refuse_existing
 from sslspark.io.storage import is_url
 
 MOST_SHOWN_BY_DEFAULT = 20
+CLASS_LIST = "classes"
+LONGEST_CELL = 32_000
 # Longer whole numbers are shown, and then saved, as 1.23457E+11.
 SHORT_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,10}")
 FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
@@ -35,7 +38,7 @@ NUMBER_OR_DATE = re.compile(rf"(?=.*\d)(?:[\d\W]|{MONTH}|[ap]m|(?<=\d)[et](?=[-+
 
 def check_sheet(name: str | Path, overwrite: bool) -> None:
     """Refuse, before any long work, a name that `write_sheet` would refuse."""
-    check_file(name, (*SEPARATORS, ".parquet"), overwrite)
+    check_file(name, (*SEPARATORS, ".xlsx", ".parquet"), overwrite)
 
 
 def check_file(name: str | Path, suffixes: Sequence[str], overwrite: bool) -> None:
@@ -63,8 +66,17 @@ def is_legible(kind: pa.DataType) -> bool:
     return not pa.types.is_nested(kind) and "binary" not in str(kind)
 
 
-def write_sheet(table: pa.Table, name: str | Path, overwrite: bool) -> None:
-    """One file on the driver, whatever the engine. Nulls are empty cells, and Parquet needs no guards."""
+def with_class_list(table: pa.Table, classes: Sequence[Any] | None) -> pa.Table:
+    """With a last column that lists the classes from the top, several to a cell if there are more than rows."""
+    if not classes or len(table) == 0 or find_column(table.column_names, CLASS_LIST):
+        return table
+    names = list(dict.fromkeys(map(str, classes)))
+    cells = [" | ".join(names[span]) for span in spans(len(names), -(-len(names) // len(table)))]
+    return table.append_column(CLASS_LIST, pa.array([*cells, *[None] * (len(table) - len(cells))], pa.string()))
+
+
+def write_sheet(table: pa.Table, name: str | Path, overwrite: bool, classes: Sequence[Any] = ()) -> None:
+    """One file on the driver, whatever the engine. Nulls are empty cells. A workbook offers the `classes` as labels."""
     check_sheet(name, overwrite)
     if separator := SEPARATORS.get(suffix_of(name)):
         text = io.StringIO()
@@ -72,6 +84,8 @@ def write_sheet(table: pa.Table, name: str | Path, overwrite: bool) -> None:
         writer.writerow(map(_cell, table.column_names))
         writer.writerows(zip(*(map(_cell, column.to_pylist()) for column in table.columns), strict=True))
         content = text.getvalue().encode("utf-8-sig")  # without the mark, Excel assumes a legacy encoding
+    elif suffix_of(name) == ".xlsx":
+        content = _workbook(table, list(dict.fromkeys(map(str, classes))))
     else:
         pq.write_table(table, binary := io.BytesIO())
         content = binary.getvalue()
@@ -98,6 +112,47 @@ def write_whole(content: bytes, path: Path) -> None:
     with staged(path) as result:
         result.write_bytes(content)
         publish(result, path)
+
+
+def _workbook(table: pa.Table, classes: list[str]) -> bytes:
+    """Every cell is text, which a spreadsheet neither runs nor rewrites, so only a leading apostrophe needs a guard."""
+    from openpyxl import Workbook  # slow to import
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    def fill(sheet: Any, number: int, values: list[Any]) -> str:
+        texts = [
+            None if value is None else ILLEGAL_CHARACTERS_RE.sub(" ", str(value))[:LONGEST_CELL] for value in values
+        ]
+        for row, text in enumerate(texts, 1):
+            cell = sheet.cell(row, number, _cell(text) if text and text.startswith(GUARD) else text)
+            cell.data_type, cell.number_format = "s" if text is not None else "n", "@"
+        letter = get_column_letter(number)
+        sheet.column_dimensions[letter].width = min(max(14, *(len(text or "") + 2 for text in texts)), 80)
+        return f"{letter}2:{letter}{max(len(values), 2)}"
+
+    book, offered = Workbook(), {"correct": '"yes,no"'}
+    sheet = book.active
+    sheet.title, sheet.freeze_panes = "rows", "A2"
+    if classes:
+        fill(book.create_sheet(CLASS_LIST), 1, [CLASS_LIST, *classes])
+        offered["label"] = f"{CLASS_LIST}!$A$2:$A${len(classes) + 1}"
+    for number, name in enumerate(table.column_names, 1):
+        cells = fill(sheet, number, [name, *table[name].to_pylist()])
+        if name in offered:
+            # A warning, since a row may well be of a class that is not listed yet.
+            choices = DataValidation(
+                type="list",
+                formula1=offered[name],
+                allow_blank=True,
+                showErrorMessage=True,
+                errorStyle="warning",
+                sqref=cells,
+            )
+            sheet.add_data_validation(choices)
+    book.save(binary := io.BytesIO())
+    return binary.getvalue()
 
 
 def _cell(value: Any) -> Any:

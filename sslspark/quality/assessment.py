@@ -102,7 +102,7 @@ class Assessment:
             return None
         if self.obstacle == NO_LABELS:
             # The widest that an audit's 95% interval can be, which is at an accuracy of a half.
-            few, more = (f"{100 * (exact_interval(rows / 2, rows, 0.95)[1] - 0.5):.0f}" for rows in AUDITS)
+            few, more = (f"{100 * (exact_interval(rows // 2, rows, 0.95)[1] - 0.5):.0f}" for rows in AUDITS)
             return (
                 f"{NO_LABELS}; {AUDITS[0]} rows checked with `sslspark.audit_sample` would give the accuracy to within "
                 f"{few} points, and {AUDITS[1]} to within {more}"

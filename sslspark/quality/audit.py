@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sslspark.data.answers import spelling
 from sslspark.data.blocks import TableBlock, as_blocks, count_true, plain
-from sslspark.data.columns import OUTPUT_COLUMNS, find_column, require_column
+from sslspark.data.columns import BECAUSE, OUTPUT_COLUMNS, find_column, require_column
 from sslspark.data.values import convert
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
@@ -123,7 +123,7 @@ class Audit:
     def _shown(self, asked: Sequence[str] | None) -> list[str]:
         taken = {DRAW, DRAW_WEIGHT, *ANSWER_COLUMNS, (self.id_col or ROW_COLUMN).casefold()}
         if asked is None:
-            taken |= {"features", *((self.prefix + name).casefold() for name in OUTPUT_COLUMNS)}
+            taken |= {"features", *((self.prefix + name).casefold() for name in (*OUTPUT_COLUMNS, BECAUSE))}
             free = (name for name in self.names if name.strip().casefold() not in taken)
             return [name for name in free if not name.startswith(f"{self.prefix}probability_")]
         return columns_to_show(self.names, asked, taken)

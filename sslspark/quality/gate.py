@@ -21,9 +21,12 @@ from sslspark.params import as_list
 from sslspark.pipeline import Labelled
 from sslspark.quality.inferred import spelt
 from sslspark.quality.limits import Check, ClassLimits, check_accuracy, check_classes
+from sslspark.quality.others import Others
 from sslspark.quality.truth import Truth, label_counts
 from sslspark.supervision.listed import ROW_COLUMN
 from sslspark.supervision.sources import row_keys
+
+NEEDS_OTHER = "`max_other` limits the rows that fit no class; name their label with `other`"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Gate:
     max_changed: float | None = None
     min_precision: ClassLimits = field(default_factory=dict)
     min_recall: ClassLimits = field(default_factory=dict)
+    max_other: float | None = None
     truth: Truth | None = None
     previous: Blocks[pa.Table] | None = None  # labels, and ids if rows are to be matched
 
@@ -44,10 +48,10 @@ class Gate:
         precision, recall = map(_by_class, (options.min_precision, options.min_recall))
         if (options.audit_file is not None) != (options.min_accuracy is not None or bool(precision or recall)):
             raise InputError("`audit_file` and `min_accuracy`, `min_precision` or `min_recall` go together; give both")
-        gate = cls(*limits, precision, recall)
+        gate = cls(*limits, precision, recall, options.max_other)
         if options.previous is not None and not gate.compares:
             raise InputError("`previous` needs a limit: `max_share_shift`, `max_changed` or both")
-        return gate if gate.compares or options.audit_file is not None else None
+        return gate if gate.compares or options.audit_file is not None or gate.max_other is not None else None
 
     @property
     def compares(self) -> bool:
@@ -67,7 +71,7 @@ class Gate:
             previous = previous.map(_published, id_col=id_col, prefix=columns.output_prefix).keep()
         return replace(self, truth=truth, previous=previous)
 
-    def check(self, labelled: Labelled, log: RunLog) -> list[Check]:
+    def check(self, labelled: Labelled, others: Others | None, log: RunLog) -> list[Check]:
         added, held_out, checks = labelled.added, labelled.diagnostics.held_out, []
         with added.engine.scope():
             rows = labelled.source.blocks.map(_outcomes, added).keep()
@@ -87,12 +91,23 @@ class Gate:
                     log.warn(f"`max_{name}` was skipped, as {checks[-1].finding}")
                 elif limit is not None and self.previous is not None:
                     checks.append(compare(rows, self.previous, limit))
+        if self.max_other is not None:
+            checks.append(_other_share(others, labelled.source.corpus.n_rows, self.max_other))
         return checks
 
 
 def _by_class(limits: Any) -> ClassLimits:
     pairs = limits.items() if isinstance(limits, Mapping) else [(None, limit) for limit in as_list(limits)]
     return {None if label is None else spelling(label): least for label, least in pairs}
+
+
+def _other_share(others: Others | None, n_rows: int, most: float) -> Check:
+    if others is None:
+        raise InputError(NEEDS_OTHER)
+    share = others.rows / n_rows
+    finding = f"{others.rows:,} rows ({share:.2%}) fit no class (`max_other={most:g}`)"
+    finding += f"; the largest group of them has {others.groups[0]}" if others.groups else ""
+    return Check("other", most, share <= most, finding, share, {"rows": n_rows, "other": others.rows})
 
 
 def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) -> Check:

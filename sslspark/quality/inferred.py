@@ -15,8 +15,9 @@ from sslspark.data.answers import spelling
 from sslspark.data.blocks import TableBlock, plain, where
 from sslspark.data.columns import OUTPUT_COLUMNS, require_column
 from sslspark.data.ids import hash_ids
-from sslspark.data.values import parse_numbers
+from sslspark.data.values import convert, parse_numbers, tidy
 from sslspark.engine import Blocks
+from sslspark.errors import InputError
 from sslspark.quality.bounds import count_kept
 from sslspark.quality.strata import draw_weights
 from sslspark.supervision.listed import ROW_COLUMN
@@ -107,6 +108,20 @@ def look_up(blocks: Blocks[TableBlock], numbers: np.ndarray, shown: Sequence[str
     """These rows, in this order: first their id, under its own name or ROW_COLUMN, then the `shown` columns."""
     wanted, places = np.unique(numbers, return_inverse=True)
     return pa.concat_tables(blocks.map(_excerpt, numbers=wanted, shown=shown).collect()).take(places)
+
+
+def numbers_of(blocks: Blocks[TableBlock], ids: Any) -> np.ndarray:
+    """The rows that have these ids, in their order."""
+    asked = pa.array([ids] if np.isscalar(ids) else ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids))
+
+    def found(block: TableBlock) -> np.ndarray:
+        keys = row_keys(block)
+        return np.append(block.numbers, -1)[pc.index_in(convert(tidy(asked), keys.type), keys).fill_null(-1).to_numpy()]
+
+    numbers = blocks.map(found).reduce(np.maximum)
+    for missing in np.flatnonzero(numbers < 0)[:1]:
+        raise InputError(f"no row has the id {asked[missing].as_py()!r}")
+    return numbers
 
 
 def _spellings(labels: list[Any]) -> pa.Array:

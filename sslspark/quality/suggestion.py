@@ -11,6 +11,7 @@ Such rows say nothing about the accuracy on the corpus, so a quarter of a list i
 """
 
 import heapq
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -64,12 +65,16 @@ def suggest(
     return rows
 
 
-def suggest_with(corpus: Corpus, budget: int, scores: Blocks[Scores] | None) -> tuple[np.ndarray, np.ndarray]:
-    """The `most_useful` rows mixed with random ones, and which those are."""
+def suggest_with(
+    corpus: Corpus, budget: int, scores: Blocks[Scores] | None, first: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `first` rows, then the `most_useful` ones mixed with random ones; and which are random."""
     useful = most_useful(corpus, budget, scores)
     random = next_at_random(corpus, _random_count(corpus, len(useful)))
-    useful = useful[~np.isin(useful, random)][: len(useful) - len(random)]
-    rows = np.insert(useful, np.arange(1, len(random) + 1) * len(useful) // max(len(random), 1), random)
+    leading = np.array(first, int)[~np.isin(first, random)][: len(useful) - len(random)]
+    useful = useful[~np.isin(useful, [*random, *leading])][: len(useful) - len(random) - len(leading)]
+    mixed = np.insert(useful, np.arange(1, len(random) + 1) * len(useful) // max(len(random), 1), random)
+    rows = np.concatenate([leading, mixed])
     if len(rows) < budget:
         corpus.log.warn(f"only {len(rows):,} unlabeled rows could be suggested, not {budget:,}")
     return rows, np.isin(rows, random)

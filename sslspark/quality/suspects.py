@@ -14,6 +14,8 @@ LEAST_ODDS = 4
 # And this many times, were the classes equally common: by its odds alone, any row of a rare class looks wrong.
 LEAST_EVEN_ODDS = 2
 BALANCING_ROUNDS = 30
+# Looking at a label again costs little beside leaving a wrong one in.
+LEAST_DOUBT = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ def find_suspects(held_out: HeldOut, most: int | None = None) -> Suspects:
     """Rows that are placed in another class as firmly as that class's own rows are, on average.
 
     This is confident learning's rule (Northcutt, Jiang and Chuang, 2021). A threshold for each class
-    makes it work whether or not the probabilities are calibrated.
+    makes it work whether or not the probabilities are calibrated. If the labels show signs of noise, every one that
+    has a fair chance of being wrong is added.
     """
     y, scores = held_out.y, held_out.scores.normalised()
     likely, confidence = scores.winners()
@@ -49,8 +52,10 @@ def find_suspects(held_out: HeldOut, most: int | None = None) -> Suspects:
     for code in np.unique(y[only_rare]):
         if hits[code] < FEWEST_LABELS or not _is_swamped(scores, y, code):
             firm &= ~(only_rare & (y == code))
-    found = np.flatnonzero(firm & (counts[y] >= FEWEST_LABELS))
-    found = found[np.argsort((own - confidence)[found], kind="stable")][:most]
+    firm &= counts[y] >= FEWEST_LABELS
+    doubts = held_out.doubts(generous=True)
+    found = np.flatnonzero(firm | (doubts > LEAST_DOUBT))
+    found = found[np.lexsort([(own - confidence)[found], -doubts[found]])][:most]
     return Suspects(held_out.numbers[found], y[found], likely[found], confidence[found])
 
 

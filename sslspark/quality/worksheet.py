@@ -1,4 +1,4 @@
-"""The table that `sslspark.most_useful` writes: rows to label, labels to check, and the labels of earlier rounds."""
+"""The table of `sslspark.suggest_rows`: rows to label, labels to check, and the labels of earlier rounds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +9,9 @@ import pyarrow as pa
 from sslspark.data.blocks import TableBlock, where
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.io.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible
+from sslspark.io.sheets import MOST_SHOWN_BY_DEFAULT, columns_to_show, is_legible, with_class_list
 from sslspark.quality.inferred import look_up
+from sslspark.quality.others import Others
 from sslspark.quality.suggestion import suggest_with
 from sslspark.quality.suspects import find_suspects
 from sslspark.scores import Scores
@@ -23,15 +24,24 @@ OWN_COLUMNS = ("label", "note", "picked")
 
 
 def make_worksheet(
-    source: TableCorpus, scores: Blocks[Scores] | None, held_out: HeldOut | None, budget: int, shown: Any
+    source: TableCorpus,
+    scores: Blocks[Scores] | None,
+    held_out: HeldOut | None,
+    others: Others | None,
+    budget: int,
+    shown: Any,
 ) -> pa.Table:
     """From a fit's `scores` and out-of-fold predictions, if the labels allowed one."""
     if not (source.columns.id_col or source.inputs.ordered):
         raise InputError("Spark does not keep the order of this table's rows, so they need ids (`id_col`)")
     shown = _shown_columns(source, shown)
-    suggested, at_random = suggest_with(source.corpus, budget, scores)
+    groups = others.groups if others else []
+    # One row of each group, then a second, in up to half the budget.
+    firsts = [(group.numbers[rank], group) for rank in range(2) for group in groups][: (budget + 1) // 2]
+    notes = {number: f"typical of {group} that fit no class" for number, group in firsts}
+    suggested, at_random = suggest_with(source.corpus, budget, scores, list(notes))
     picked = dict(zip(suggested.tolist(), np.where(at_random, "at random", "as useful").tolist(), strict=True))
-    notes, names = {}, source.classes.to_pylist()
+    notes, names = {number: note for number, note in notes.items() if number in picked}, source.classes.to_pylist()
     if found := held_out and find_suspects(held_out):
         for number, given, likely in zip(found.numbers.tolist(), found.given, found.likely, strict=True):
             notes[number] = f"labelled {names[given]!r}, but looks like {names[likely]!r}"
@@ -42,7 +52,8 @@ def make_worksheet(
     kind = source.classes.type if len(source.classes) else pa.string()
     table = table.add_column(1, "label", pa.array(map(earlier.get, numbers), kind))
     table = table.append_column("note", pa.array(map(notes.get, numbers), pa.string()))
-    return table.append_column("picked", pa.array(map(picked.get, numbers), pa.string()))
+    table = table.append_column("picked", pa.array(map(picked.get, numbers), pa.string()))
+    return with_class_list(table, source.inputs.weak.allowed)
 
 
 def _listed(block: TableBlock, source: LabelSource) -> list[tuple[int, Any]]:

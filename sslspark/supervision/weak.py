@@ -75,7 +75,7 @@ class WeakSources:
     @property
     def allowed(self) -> list[Any] | None:
         """The only labels that may be given."""
-        return self.taxonomy and [*self.taxonomy.labels.values(), *as_list(self.other)]
+        return [*self.taxonomy.labels.values(), *as_list(self.other)] if self.taxonomy else None
 
     def label_type(self, header: pa.Schema, columns: Columns) -> pa.DataType:
         """For a table whose own labels have none."""

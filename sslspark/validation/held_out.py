@@ -1,6 +1,7 @@
 """Held-out predictions for the given labels, and what they say about the accuracy on the corpus."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,8 @@ FEWEST_HELD_OUT = 10
 # The error falls about as this power of the number of labels.
 LEARNING_RATE = 0.35
 # The fitted count of wrong labels is itself rough, and mostly low.
-WRONG_LABELS_MARGIN = 1.7
+WRONG_LABELS_MARGIN, USUAL_WRONG_SHARE = 1.7, 0.05
+FLAGRANT_RANK, LEAST_FLAGRANT = 0.25, 0.9
 POWERS, WRONG_SHARES = np.geomspace(0.25, 8, 16), np.linspace(0, 0.3, 31)
 
 
@@ -38,6 +40,27 @@ class HeldOut:
         """The estimate for the corpus, which is NaN if no row is representative."""
         return float(self.right[self.representative].mean()) if self.representative.any() else np.nan
 
+    def doubts(self, generous: bool = False) -> np.ndarray:
+        """The chance that each label is wrong. `generous` allows that there are more such labels than were fitted.
+
+        Nothing is known about the only label of a class.
+        """
+        judged, chances = (np.bincount(self.y)[self.y] > 1) & self.scores.has_evidence, np.zeros(len(self.y))
+        noise = LabelNoise.fit(self.scores[judged], self.y[judged])
+        if generous and noise.share:
+            noise = noise._replace(share=max(WRONG_LABELS_MARGIN * noise.share, USUAL_WRONG_SHARE))
+        chances[judged] = noise.chances(1 - noise.own)
+        return chances * ~self.right
+
+    def flagrant(self) -> np.ndarray:
+        """Which rows are placed in another class as firmly as a fair share of the rows are in their own.
+
+        This needs no calibration, which wrong labels themselves make diffident.
+        """
+        confidence, right = self.scores.winners()[1], self.right
+        usual = np.quantile(confidence[right], FLAGRANT_RANK) if right.any() else 1
+        return ~right & (confidence >= max(usual, LEAST_FLAGRANT)) & (np.bincount(self.y)[self.y] > 1)
+
     def interval(self, probability: float = 0.95) -> tuple[float, float]:
         """For the accuracy on the corpus: Clopper and Pearson's limits, widened for what the count cannot show.
 
@@ -51,24 +74,36 @@ class HeldOut:
         return float(low), float(exact_interval(trials - misses, trials, probability)[1])
 
 
-def misses_by_wrong_labels(scores: Scores, y: np.ndarray) -> np.ndarray:
-    """For each row, the chance that its prediction is true though its label differs.
+class LabelNoise(NamedTuple):
+    """The true class follows a power of the probabilities, and a share of the labels are another at random."""
 
-    The true class is taken to follow a power of the probabilities, and the label to be another class at random in a
-    share of the rows. The likeliest power and share are used; confident misses are what raises the share.
-    """
-    winners, confidence = scores.winners()
-    given, missed = scores.row_classes == y[:, None], (winners != y) & scores.has_evidence
-    relative = scale_rows(scores.values.astype(np.float64), reciprocal(confidence.astype(np.float64)))
-    n_others = max(len(np.unique(y)) - 1, 1)
-    best, chances = -np.inf, np.zeros(len(y))
-    for power in POWERS:
-        powers = relative**power
-        top = reciprocal(row_sums(powers))
-        own = row_sums(powers * given) * top
-        likelihoods = own + np.outer(WRONG_SHARES, (1 - own) / n_others - own) + 1e-12
-        totals = np.log(likelihoods[:, scores.has_evidence]).sum(axis=1) - np.log(power) ** 2 / 2
-        if totals.max() > best:
-            best, place = totals.max(), totals.argmax()
-            chances = missed * WRONG_SHARES[place] / n_others * top / likelihoods[place]
-    return chances
+    share: float
+    own: np.ndarray  # each row's probability of its label, under that power
+    top: np.ndarray  # and of its prediction
+    n_others: int
+
+    @classmethod
+    def fit(cls, scores: Scores, y: np.ndarray) -> "LabelNoise":
+        """The likeliest power and share; confident misses are what raises the share."""
+        given, confidence = scores.row_classes == y[:, None], scores.winners()[1]
+        relative = scale_rows(scores.values.astype(np.float64), reciprocal(confidence.astype(np.float64)))
+        n_others, fits = max(len(np.unique(y)) - 1, 1), []
+        for power in POWERS:
+            powers = relative**power
+            top = reciprocal(row_sums(powers))
+            own = row_sums(powers * given) * top
+            likelihoods = own + np.outer(WRONG_SHARES, (1 - own) / n_others - own) + 1e-12
+            totals = np.log(likelihoods[:, scores.has_evidence]).sum(axis=1) - np.log(power) ** 2 / 2
+            fits.append((totals.max(), cls(float(WRONG_SHARES[totals.argmax()]), own, top, n_others)))
+        return max(fits, key=lambda fit: fit[0])[1]
+
+    def chances(self, true: np.ndarray) -> np.ndarray:
+        """That each row's label is wrong and its class is one of these, which have this probability together."""
+        slip = self.share / self.n_others
+        return slip * true / ((1 - self.share) * self.own + slip * (1 - self.own) + 1e-12)
+
+
+def misses_by_wrong_labels(scores: Scores, y: np.ndarray) -> np.ndarray:
+    """For each row, the chance that its prediction is true though its label differs."""
+    noise = LabelNoise.fit(scores, y)
+    return noise.chances(noise.top) * ((scores.winners()[0] != y) & scores.has_evidence)

@@ -1,17 +1,26 @@
 """Fitting the blend to a sample, and the account of it: what was chosen, why, and how well it does."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import Corpus
+from sslspark.corpus import Corpus, Rows
 from sslspark.decision.novelty import LabelledRegion, faded
 from sslspark.diagnostics import Diagnostics
 from sslspark.methods.auto.inputs import MemberInputs, detail_map
-from sslspark.methods.auto.members import CANDIDATES, GRAPH, SUPERVISED, Training, listed_members, usual_members
-from sslspark.methods.auto.model import Blended
+from sslspark.methods.auto.members import (
+    CANDIDATES,
+    GRAPH,
+    SUPERVISED,
+    Candidate,
+    Fold,
+    Training,
+    listed_members,
+    usual_members,
+)
+from sslspark.methods.auto.model import Blended, graph_scores
 from sslspark.methods.auto.out_of_fold import OutOfFold
 from sslspark.methods.auto.sample import Sample
 from sslspark.methods.auto.stacking import Stacking
@@ -20,10 +29,39 @@ from sslspark.scores import Scores
 from sslspark.validation.folds import Split
 from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
 
+# A label with this chance of being wrong stays its own row's, but teaches no other.
+DOUBTED, FEWEST_UNDOUBTED = 0.8, 2
+
+
+@dataclass(frozen=True)
+class FittedBlend:
+    model: Blended
+    account: Diagnostics
+    rows: Rows  # the sample's
+    training: Any
+    candidates: list[Candidate]  # of the model's members
+
+    def doubted(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and labels of rows that are very likely mislabelled, in classes that can spare them."""
+        if not (held_out := self.account.held_out):
+            return np.zeros(0, int), np.zeros(0, int)
+        found, y = (held_out.doubts() > DOUBTED) | held_out.flagrant(), held_out.y
+        found &= (counts - np.bincount(y[found], minlength=len(counts)))[y] >= np.maximum(
+            FEWEST_UNDOUBTED, counts[y] / 2
+        )
+        return held_out.numbers[found], y[found]
+
+    def without(self, numbers: np.ndarray, graph: Scores | None) -> Blended:
+        """The same blend, of members that are fitted without these rows' labels, as the `graph`'s scores were."""
+        rows = np.flatnonzero(self.rows.labelled & ~np.isin(self.rows.numbers, numbers))
+        spread = None if graph is None else graph_scores(graph, len(self.model.blend.bias))
+        fold = self.training and Fold(self.training, spread, rows, self.rows.y[rows])
+        return replace(self.model, members=tuple(candidate.fit(fold) for candidate in self.candidates))
+
 
 def fit_blend(
     corpus: Corpus, sample: Sample, graphs: list[Scores], listed: Any, class_shares: Any, alone: bool = False
-) -> tuple[Blended, Diagnostics]:
+) -> FittedBlend:
     """`listed` are the user's members, or None. `alone` asks for a model of the labelled rows alone."""
     rows, split = sample.rows, sample.split
     space = detail = training = region = None
@@ -62,7 +100,8 @@ def fit_blend(
     model = Blended(
         tuple(map(members.members.__getitem__, used)), blend._replace(weights=weights), space, detail, region
     )
-    return model, _account(stacking, blend.weights, held_out) | Diagnostics(baseline_held_out=baseline)
+    account = _account(stacking, blend.weights, held_out) | Diagnostics(baseline_held_out=baseline)
+    return FittedBlend(model, account, sample.rows, training, [candidates[name] for name in used])
 
 
 def _faded_out_of_fold(

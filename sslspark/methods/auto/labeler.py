@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from sslspark.corpus import Corpus
+from sslspark.corpus import Corpus, Rows
 from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit
 from sslspark.decision.priors import class_weights, stated_prior
+from sslspark.diagnostics import Diagnostics
 from sslspark.graph.build import GraphSettings
 from sslspark.io.frames import library_of, to_arrow
 from sslspark.methods.auto.fitting import fit_blend
@@ -23,7 +24,7 @@ from sslspark.methods.propagation.base import tol_param
 from sslspark.methods.propagation.spreading import LabelSpreading
 from sslspark.methods.weak.fitting import fit_weak
 from sslspark.params import Rule, declared, integer, one_of, param
-from sslspark.scores import UNLABELED
+from sslspark.scores import UNLABELED, Scores
 from sslspark.supervision.arrays import weak_arrays
 from sslspark.supervision.taxonomy import Taxonomy
 from sslspark.supervision.weak import WeakSources
@@ -61,7 +62,7 @@ class AutoLabeler(LabelSpreading):
     """
 
     helps = "you do not know which method suits the corpus, or you need a calibrated confidence"
-    reports = f"{LabelSpreading.reports} members reason sources held_out baseline_held_out"
+    reports = f"{LabelSpreading.reports} members reason sources n_doubted held_out baseline_held_out"
     weighs_evidence = True
 
     # Looser than spreading's own: the blend gains nothing from more digits, and every fold pays for them.
@@ -105,19 +106,32 @@ class AutoLabeler(LabelSpreading):
 
     def _blend(self, corpus: Corpus) -> Fit:
         sample = Sample.draw(corpus)
-        if not self._connects:
-            return Fit(None, *fit_blend(corpus, sample, [], self.members, self.class_shares))
-        readout = FoldedReadout(*sample.given, sample.rows.numbers)
-        scores, solver = self._propagate(corpus, readout)
-        spread, landmarks, _ = self._transduced(corpus, scores, self.class_shares)
-        assert spread is not None
+        spread, graphs = self._spread(corpus, sample.given, sample.rows)
         with corpus.log.stage("blend"):
-            # The readout has already removed the pull of having more labels.
-            weigh = partial(class_weights, self.class_shares, corpus, np.ones(corpus.n_classes))
-            graphs = [fit.weighted(weigh(fit[~sample.rows.labelled])) for fit in readout.fits]
-            model, account = fit_blend(corpus, sample, graphs, self.members, self.class_shares)
-        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.X, own), spread)
-        return Fit(scores, replace(model, landmarks=landmarks) if landmarks else None, solver | account)
+            fitted = fit_blend(corpus, sample, graphs, self.members, self.class_shares)
+        model, (doubted, y) = fitted.model, fitted.doubted(corpus.supervision.counts)
+        account = spread.diagnostics | fitted.account | Diagnostics(n_doubted=len(doubted) or None)
+        if len(doubted):
+            rest = corpus.without(doubted, y)
+            numbers, labels = rest.given()
+            spread, graphs = self._spread(rest, (numbers, labels, np.zeros_like(labels)), sample.rows)
+            with corpus.log.stage("blend"):
+                model = fitted.without(doubted, graphs[-1] if graphs else None)
+        if spread.scores is None:
+            return Fit(None, model, account)
+        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.X, own), spread.scores)
+        return Fit(scores, replace(model, landmarks=spread.model) if spread.model else None, account)
+
+    def _spread(self, corpus: Corpus, given: Any, sample: Rows) -> tuple[Fit, list[Scores]]:
+        """The graph member, if one is needed; and its scores on the sample without each fold, and last with all."""
+        if not self._connects:
+            return Fit(None, None), []
+        readout = FoldedReadout(given[0], given[1], given[2], sample.numbers)
+        scores, solver = self._propagate(corpus, readout)
+        # The readout has already removed the pull of having more labels.
+        weigh = partial(class_weights, self.class_shares, corpus, np.ones(corpus.n_classes))
+        graphs = [fit.weighted(weigh(fit[~sample.labelled])) for fit in readout.fits]
+        return self._transduced(corpus, scores, self.class_shares)._replace(diagnostics=solver), graphs
 
     def _k(self, points: Dataset, n_classes: int = 1) -> int:
         """In small classes, the usual number of neighbours would reach into other classes."""
@@ -137,4 +151,5 @@ class LabelsAlone(Method):
         return GraphSettings()
 
     def _learn(self, corpus: Corpus) -> Fit:
-        return Fit(None, *fit_blend(corpus, Sample.draw(corpus, self.n_folds), [], None, None, alone=True))
+        fitted = fit_blend(corpus, Sample.draw(corpus, self.n_folds), [], None, None, alone=True)
+        return Fit(None, fitted.model, fitted.account)

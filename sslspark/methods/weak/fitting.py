@@ -13,6 +13,7 @@ from sslspark.decision.model import Fit
 from sslspark.decision.priors import class_weights, stated_prior
 from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
+from sslspark.graph.aggregates import membership
 from sslspark.methods.auto.members import centred_scores
 from sslspark.methods.auto.sample import FEWER_FOLDS, FOLDS, MOST_ANCHORS
 from sslspark.methods.calibration import MODERATE, likeliest_blend
@@ -28,12 +29,14 @@ from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
 from sslspark.validation.representativeness import Comparison
 
 # What each of the model's `PARTS` counts for before any label is held out, and how firmly.
-PRIOR, PULL = np.array([0.25, 0.8, 0.6, 0.5], np.float32), 4.0
+PRIOR, PULL = np.array([0.25, 0.7, 0.5, 0.4], np.float32), 4.0
 # Evidence that only agrees with itself is sure of its systematic mistakes too.
 UNVALIDATED = 0.6
-# Each fold repeats the teacher's rounds, so above this many scores in the sample there are fewer.
+# The teacher's rounds. With trusted labels it starts nearer its end, and each fold repeats them.
+ROUNDS, FEWER_ROUNDS = 8, 4
+# Above this many scores in the sample there are fewer folds.
 LARGE = 1 << 19
-MEMBERS_A_CLASS, FEWEST_MEMBERS = 10, 100
+MEMBERS_A_CLASS, FEWEST_MEMBERS, SPREADING_STEPS = 10, 100, 5
 # An estimate must allow for rows of no class if they are more than this share.
 FEW_OTHERS = 0.02
 
@@ -118,7 +121,8 @@ class Weighing:
 
     def _taught(self, used: np.ndarray) -> Lesson | None:
         teacher, rows = self.screened.teacher, np.flatnonzero(used)
-        return teacher.teach(rows, teacher.sample.rows.y[rows]) if teacher else None
+        n_rounds = FEWER_ROUNDS if self.blend else ROUNDS
+        return teacher.teach(rows, teacher.sample.rows.y[rows], n_rounds) if teacher else None
 
     def _validated(self, model: Weighed, split: Split, chances: np.ndarray | None) -> tuple[Weighed, HeldOut]:
         """With weights that the held-out labels favour; and those labels' scores, under weights from other folds."""
@@ -198,7 +202,7 @@ class Weighing:
         return np.arange(len(sample)) % FOLDS, FOLDS
 
     def _members(self) -> Members:
-        """The trusted labels; and for a class with under two, rows whose own evidence for it was upheld."""
+        """The trusted labels; and for a class with under two, rows around those whose own evidence for it was upheld."""
         sample, other, n_classes = self.screened.sample, self.weak.other, self.corpus.n_classes
         y = np.where(sample.placed, sample.rows.y, -1)
         own = self.screened.named + sample.votes @ (self.weak.kinds.classes & ~self.screened.noisy[:, None])
@@ -206,9 +210,18 @@ class Weighing:
         upheld = (own[np.arange(len(own)), winners] >= own.max(axis=1)) & (np.ptp(own, axis=1) > 0)
         if not self.lesson:  # the rows most like a lone name are too alike to stand for its class
             upheld &= sample.votes.getnnz(axis=1) > 0
-        counts = np.bincount(y[y >= 0], minlength=n_classes)
-        candidates = np.flatnonzero(upheld & sample.placed & (y < 0) & (counts[winners] < 2))
-        candidates = candidates[np.argsort(hash_uniform(sample.rows.numbers[candidates], self.corpus.seed + 1))]
+        # Rows that hold a rule's keyword are more alike than their class is, so their neighbours stand in for them.
+        reach = membership(np.where(upheld, winners, -1), n_classes).toarray()
+        for _ in range(SPREADING_STEPS):
+            reach = sample.walk @ reach
+        winners, counts = (
+            (winners if self.lesson else reach.argmax(axis=1)),
+            np.bincount(y[y >= 0], minlength=n_classes),
+        )
+        reach = reach[np.arange(len(reach)), winners]
+        candidates = np.flatnonzero((reach > 0) & (y < 0) & (counts[winners] < 2))
+        draws = hash_uniform(sample.rows.numbers[candidates], self.corpus.seed + 1)
+        candidates = candidates[np.argsort(draws / reach[candidates])]
         for code, places in groups(winners[candidates]):
             y[candidates[places[: max(MEMBERS_A_CLASS, FEWEST_MEMBERS // (n_classes - 1))]]] = code
         rows = np.flatnonzero((y >= 0) & (y != other))

@@ -1,6 +1,6 @@
 """The model that weighs a row's features and its votes. It is of bounded size, and labels the fitted rows too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,9 @@ class KernelModel:
     gamma: float
     on_kernel: np.ndarray
     on_features: np.ndarray  # the last row is the intercept
+
+    def scaled(self, factor: np.float32) -> "KernelModel":
+        return replace(self, on_kernel=factor * self.on_kernel, on_features=factor * self.on_features)
 
     def values(self, inputs: MemberInputs) -> np.ndarray:
         kernel = rbf_kernel(inputs.points, self.landmarks, self.gamma)

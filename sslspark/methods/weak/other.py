@@ -21,8 +21,8 @@ ALPHA, STEPS = 0.95, 20
 # The part of the likeness to the nearest class in a row's remoteness, beside the labels' reach.
 LIKENESS_PART = 0.5
 # The prior on each measure's slope and limit, in standard deviations of the members: the means, and their spreads.
-PRIOR, PRIOR_SPREADS = np.array([np.log(3), np.log(3), 2.5, 2.5]), np.array([0.4, 0.4, 0.8, 0.8])
-MOST_COMPARED = 4_000
+PRIOR, PRIOR_SPREADS = np.array([np.log(3), np.log(3), 2.5, 2.3]), np.array([0.4, 0.4, 0.8, 0.8])
+QUANTILE_STEPS = 10
 
 
 class Members(NamedTuple):
@@ -60,27 +60,27 @@ def fit_rejector(
     usual = np.zeros(len(y))
     for fold in range(n_folds):
         usual[own_folds == fold] = reach(fold)[rows, y][own_folds == fold]
-    measures = np.zeros((len(sample), 2))
+    measures, nearest_class = np.zeros((len(sample), 2)), np.zeros(len(sample), int)
     for fold in (*range(n_folds), -1):
         used = own_folds != fold
         sizes = np.bincount(y[used], minlength=n_classes).astype(np.float32)
         means = (membership(y[used], n_classes).T.multiply(reciprocal(sizes)[:, None])).tocsr()[sizes > 0]
         centres = np.asarray(means @ smoothed[used], np.float32)
         directions = unit_length((centres + means @ vectors[rows[used]]) * whitening).astype(np.float32)
-        likeness = ((vectors * whitening) @ directions.T).max(axis=1)
+        likeness = (vectors * whitening) @ directions.T
         # A large class spreads its labels thinly, which must not make all its rows look remote.
         offsets = _class_offsets(usual[used & tested], y[used & tested], n_classes)
         remoteness = -_standardised((reach(fold) - offsets)[:, sizes > 0].max(axis=1))
-        remoteness -= LIKENESS_PART * _standardised(likeness)
+        remoteness -= LIKENESS_PART * _standardised(likeness.max(axis=1))
         fitted, model = sample.regression.fit(remoteness[:, None].astype(np.float32))
         asked = np.flatnonzero(folds == fold)
         if len(asked):
+            nearest_class[asked] = np.flatnonzero(sizes)[likeness[asked].argmax(axis=1)]
             measures[asked] = np.column_stack([Rejector.distances(sample.inputs.at(asked), centres), fitted[asked]])
-    corpus = np.setdiff1d(
-        np.flatnonzero(sample.placed & sample.drawn & (folds < n_folds)), rows[sample.rows.labelled[rows]]
-    )
-    compared = corpus[:: len(corpus) // MOST_COMPARED + 1]
-    return Rejector(other, centres, model, *_thresholds(measures[rows[tested]], measures[compared])), measures
+    nearest_class[rows[tested]] = y[tested]
+    corpus = np.union1d(np.flatnonzero(sample.placed & sample.drawn & ~sample.rows.labelled), rows[tested])
+    limits = _thresholds(measures[corpus], nearest_class[corpus], np.isin(corpus, rows[tested]))
+    return Rejector(other, centres, model, *limits), measures
 
 
 def _reached(sample: WeakSample, rows: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
@@ -110,20 +110,25 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / max(float(values.std()), 1e-6)
 
 
-def _thresholds(members: np.ndarray, corpus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes and limits under which the members are the likeliest sample of those rows that are in a class."""
+def _thresholds(measures: np.ndarray, y: np.ndarray, is_member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and limits under which the members are the likeliest sample of those rows that are in a class.
+
+    Each is compared only with the rows that are nearest to its own class y, as classes are labelled at unlike rates.
+    """
     from scipy.optimize import minimize  # slow to import
 
+    # A member stands for its class's rows, and together they count for their effective number.
+    weights = (np.bincount(y)[y] / np.maximum(np.bincount(y, is_member), 1)[y])[is_member]
+    weights *= weights.sum() / (weights @ weights)
+    members = np.repeat(measures[is_member], np.ceil(QUANTILE_STEPS * weights).astype(int), axis=0)
     centre, high = np.quantile(members, [0.5, 0.9], axis=0)
     scale = np.maximum(((high - centre) / special.ndtri(0.9) + members.std(axis=0)) / 2, 1e-3)
-    members, corpus = (members - centre) / scale, (np.vstack([corpus, members]) - centre) / scale
+    measures = (measures - centre) / scale
 
     def cost(values: np.ndarray) -> float:
-        own, everyone = (
-            special.log_expit(np.exp(values[:2]) * (values[2:] - x)).sum(axis=1) for x in (members, corpus)
-        )
-        stray = (values - PRIOR) / PRIOR_SPREADS
-        return len(own) * (special.logsumexp(everyone) - np.log(len(everyone))) - own.sum() + stray @ stray / 2
+        logs = special.log_expit(np.exp(values[:2]) * (values[2:] - measures)).sum(axis=1)
+        totals, stray = np.log(np.bincount(y, np.exp(logs)) + 1e-300), (values - PRIOR) / PRIOR_SPREADS
+        return weights @ (totals[y] - logs)[is_member] + stray @ stray / 2
 
     values = minimize(cost, PRIOR, method="L-BFGS-B").x
     return np.exp(values[:2]) / scale, centre + values[2:] * scale

@@ -9,7 +9,7 @@ from sslspark.supervision.targets import NAMES, VoteKinds
 # A source is first taken to be right this often, and that counts for as much as this many votes.
 PRIOR_ACCURACY, PRIOR_VOTES = 0.85, 50
 # A name in a text also raises the text's likeness to that name, so it counts for less than other votes.
-NAME_WEIGHT = 0.5
+NAME_WEIGHT = 0.25
 # A source with this many votes is noise if its agreement with the other evidence is within so many standard errors
 # of chance.
 FEWEST_JUDGED, BEYOND_CHANCE = 100, 3.0
@@ -52,16 +52,13 @@ class Reliability:
         logs, noisy = self.first(), np.zeros(len(self.kinds), bool)
         logits = logits + self.votes @ logs
         for _, kinds in groups(self.kinds.source) if len(self.kinds) else ():
-            own = self.by_kind[kinds].tocoo()
-            if own.nnz < FEWEST_JUDGED or not self.weights[kinds].any():
+            if self.counts[kinds].sum() < FEWEST_JUDGED or not self.weights[kinds].any():
                 continue
             # A rule has one class, so its rows are compared with all rows; a column's with each other.
-            rows = np.unique(own.col) if len(kinds) > 1 else np.arange(len(logits))
+            rows = np.unique(self.by_kind[kinds].indices) if len(kinds) > 1 else np.arange(len(logits))
             judged = softmax(logits[rows] - self.votes[rows][:, kinds] @ logs[kinds])
-            support, places = judged @ self.kinds.classes[kinds].T.astype(np.float32), np.searchsorted(rows, own.col)
-            excess, variances = support[places, own.row] - support.mean(axis=0)[own.row], support.var(axis=0)[own.row]
-            parts = np.ones(own.nnz, bool), labelled[own.col]
-            noisy[kinds] = all(excess[part].sum() <= BEYOND_CHANCE * np.sqrt(variances[part].sum()) for part in parts)
+            support, voted = judged @ self.kinds.classes[kinds].T.astype(np.float32), self.votes[rows][:, kinds]
+            noisy[kinds] = not any(_beats_chance(support[part], voted[part]) for part in (slice(None), labelled[rows]))
         return noisy
 
     def _even(self, accuracy: np.ndarray) -> np.ndarray:
@@ -80,3 +77,13 @@ class Reliability:
         overlaps = shared.data**2 / (self.counts[shared.row] * self.counts[shared.col])
         overlaps *= labels[shared.row] == labels[shared.col]
         return np.maximum(np.bincount(shared.row, overlaps**4, len(self.kinds)), 1)
+
+
+def _beats_chance(support: np.ndarray, votes: Matrix) -> bool:
+    """Whether the votes get more support on their own rows than they would on rows at random."""
+    rows, kinds = votes.nonzero()
+    if len(rows) == 0:
+        return False
+    excess = (support[rows, kinds] - support.mean(axis=0)[kinds]).sum()
+    # One lucky vote among a few must not count, and none adds more than 1.
+    return bool(excess - support.max() / 2 > BEYOND_CHANCE * np.sqrt(support.var(axis=0)[kinds].sum()))

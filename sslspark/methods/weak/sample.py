@@ -38,7 +38,7 @@ class WeakSample:
     @classmethod
     def draw(cls, corpus: Corpus, weak: WeakEvidence) -> "WeakSample":
         size = int(np.clip(MOST_SCORES // corpus.n_classes, FEWEST_ROWS, MOST_ROWS))
-        n_voted = weak.votes.map(lambda votes: np.count_nonzero(votes.getnnz(axis=1))).sum()
+        n_voted = weak.votes.map(lambda votes: int(np.count_nonzero(votes.getnnz(axis=1)))).sum()
         voted_rate = VOTED_SHARE * size / max(n_voted, 1)
         rates = np.maximum(voted_rate, min(FEWEST_VOTES, size / max(len(weak.kinds), 1)) / np.maximum(weak.counts, 1))
         n_drawn = size if corpus.n_rows <= size else int(size - min(n_voted, VOTED_SHARE * size))
@@ -91,7 +91,8 @@ class Regression:
         kernel = rbf_kernel(points, self.landmarks, self.gamma)
         design = np.hstack([kernel, *linear, np.ones((len(points), 1))], dtype=np.float32)
         gram = np.diag(np.where(np.arange(design.shape[1]) < count, JITTER, RIDGE))
-        gram[:count, :count] += RIDGE * rbf_kernel(*[self.landmarks.astype(np.float64)] * 2, self.gamma)
+        precise = self.landmarks.astype(np.float64)
+        gram[:count, :count] += RIDGE * rbf_kernel(precise, precise, self.gamma)
         for span in spans(len(design), 4096):  # the kernel's columns are too alike for single precision
             part = design[span] * np.sqrt(self.weights[span], dtype=np.float64)
             gram += part.T @ part

@@ -10,24 +10,26 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, normalised, squared_norms
+from sslspark.arrays import Matrix, normalised, row_sums, squared_norms
 from sslspark.decision.novelty import faded
 from sslspark.methods.auto.members import centred_scores
 from sslspark.methods.auto.mixtures import TiedGaussians
-from sslspark.methods.weak.model import KernelModel, NameModel
+from sslspark.methods.weak.model import BARRED, KernelModel, NameModel
 from sslspark.methods.weak.reliability import Reliability
 from sslspark.methods.weak.sample import TRUSTED, WeakSample
 from sslspark.solvers.losses import softmax
 from sslspark.solvers.objective import affine
 
-ROUNDS = 5
 # Each witness's typical lead, in units of about log(classes); and the power of the neighbours' mean probabilities.
-KERNEL_LEAD, LINEAR_LEAD, NAME_LEAD, NEIGHBOUR_POWER = 1.5, 0.5, 0.8, 1.0
+KERNEL_LEAD, DISCRIMINANT_LEAD, CENTROID_LEAD, NAME_LEAD, NEIGHBOUR_POWER = 1.5, 1.2, 0.5, 0.8, 1.2
 # A class's rows count less by this power of their number. At 0 a class that the rules favour swallows the others, and
 # at 1 a rare class takes rows from a common one.
-BALANCE = 0.35
+BALANCE = 0.45
 # Some names are like every text and some like none; this much of the bias that would even them out is applied.
 NAME_BALANCE, BALANCING_ROUNDS = 0.7, 5
+# Mistakes in the evidence make the features look worse than they are, so their factor is raised by this much.
+FACTORS, GENEROSITY = np.array([0, 0.02, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5], np.float32), 2.5
+FEWEST_JUDGED, MOST_JUDGED_SCORES = 100, 1 << 17
 
 
 class Lesson(NamedTuple):
@@ -43,56 +45,60 @@ class Teacher:
     def __init__(self, sample: WeakSample, reliability: Reliability, fixed: np.ndarray) -> None:
         self.sample, self.reliability, self.fixed = sample, reliability, fixed
         features = sample.inputs.features
+        # The chance that two steps from a row lead back to it.
+        self.returns = np.asarray(sample.walk.multiply(sample.walk.T).sum(axis=1))
         self.gaussians = None if sp.issparse(features) else TiedGaussians(features)
 
-    def teach(self, rows: np.ndarray, y: np.ndarray, n_rounds: int = ROUNDS) -> Lesson:
+    def teach(self, rows: np.ndarray, y: np.ndarray, n_rounds: int) -> Lesson:
         """With the trusted labels y of these rows of the sample."""
         sample, reliabilities = self.sample, self.reliability.first()
         posterior, emphasis = softmax(self.fixed + sample.votes @ reliabilities), np.ones_like(sample.weights)
         emphasis[rows] = TRUSTED
         for _ in range(n_rounds):
             posterior[rows] = y[:, None] == np.arange(posterior.shape[1])
-            student, left_out, neighbours = self._witnesses(posterior, rows, y)
-            logits = self.fixed + neighbours + left_out
+            student, left_out, neighbours = self._witnesses(posterior)
+            own = self.fixed + sample.votes @ reliabilities
+            own[rows] = BARRED * (posterior[rows] == 0)
+            worth = _worth(neighbours + left_out, own)
+            student, left_out = student.scaled(worth), worth * left_out
+            logits = self.fixed + worth * neighbours + left_out
             judged = softmax(logits + sample.votes @ reliabilities)
             judged[rows] = posterior[rows]
             reliabilities = self.reliability.learned(judged, emphasis)
             posterior = softmax(logits + sample.votes @ reliabilities)
         return Lesson(student, reliabilities, left_out, posterior)
 
-    def _witnesses(
-        self, posterior: np.ndarray, rows: np.ndarray, y: np.ndarray
-    ) -> tuple[KernelModel, np.ndarray, np.ndarray]:
+    def _witnesses(self, posterior: np.ndarray) -> tuple[KernelModel, np.ndarray, np.ndarray]:
         sample, regression, placed = self.sample, self.sample.regression, self.sample.placed[:, None]
         targets = posterior * _sureness(posterior)
         targets /= ((targets * sample.weights).sum(axis=0) + np.float32(1)) ** BALANCE
         targets /= max(float((targets * sample.weights).mean()), 1e-30) * targets.shape[1]
-        nearby = normalised(sample.walk @ (sample.walk @ (targets * sample.weights)))
+        weighted = targets * sample.weights
+        nearby = normalised(np.maximum(sample.walk @ (sample.walk @ weighted) - self.returns * weighted, 0))
         neighbours = NEIGHBOUR_POWER * np.log(faded(nearby, np.array([0.1])))
         fitted, student = regression.fit(targets)
         on_kernel = regression.left_out(fitted, targets)
-        slopes, linear = self._linear(posterior, targets, rows, y)
+        slopes, linear = self._linear(posterior, weighted)
         first, second = (
             lead_scale(on_kernel[sample.placed], KERNEL_LEAD),
-            lead_scale(linear[sample.placed], LINEAR_LEAD),
+            lead_scale(linear[sample.placed], DISCRIMINANT_LEAD if self.gaussians else CENTROID_LEAD),
         )
-        student = replace(
-            student, on_kernel=first * student.on_kernel, on_features=first * student.on_features + second * slopes
-        )
+        student = student.scaled(first)
+        student = replace(student, on_features=student.on_features + second * slopes)
         return student, (first * on_kernel + second * linear) * placed, neighbours
 
-    def _linear(
-        self, posterior: np.ndarray, targets: np.ndarray, rows: np.ndarray, y: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A linear discriminant, or for terms each class's centroid; and its values for the sample."""
-        features = self.sample.inputs.features
-        if self.gaussians:
-            slopes = self.gaussians.fit(posterior, rows, y, TRUSTED, steps=1).weights
-            return slopes, affine(features, slopes)
-        shares = targets * self.sample.weights
-        shares /= shares.sum(axis=0) + np.float32(1)
-        slopes = np.vstack([features.T @ shares, np.zeros_like(shares[:1])])
-        return slopes, affine(features, slopes) - squared_norms(features)[:, None] * shares
+    def _linear(self, posterior: np.ndarray, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A linear discriminant, or for terms each class's centroid; and each row's values without its own part."""
+        features, shares = self.sample.inputs.features, posterior if self.gaussians else weighted
+        shares = shares / (shares.sum(axis=0) + np.float32(1))
+        if not self.gaussians:
+            slopes = np.vstack([features.T @ shares, np.zeros_like(shares[:1])])
+            return slopes, affine(features, slopes) - squared_norms(features)[:, None] * shares
+        metric = self.gaussians.whitener(posterior)[0]
+        means = shares.T @ features @ metric
+        slopes = np.vstack([metric @ means.T, squared_norms(means) / -2])
+        values = affine(features, slopes)
+        return slopes, values - shares * (squared_norms(features @ metric)[:, None] - 2 * values)
 
 
 def fit_names(names: Matrix, X: Matrix) -> NameModel | None:
@@ -114,6 +120,18 @@ def lead_scale(scores: np.ndarray, lead: float) -> np.float32:
     """The factor at which a row's favourite class typically leads the mean by `lead` times log(2 x classes)."""
     typical = float(centred_scores(scores).max(axis=1).mean()) if len(scores) else 0.0
     return np.float32(lead * np.log(2 * scores.shape[1]) / typical if typical > 1e-6 else 0)
+
+
+def _worth(logits: np.ndarray, own: np.ndarray) -> np.float32:
+    """How far to believe the features: by the factor on their logits that best predicts each row's `own` evidence."""
+    rows = np.flatnonzero(np.ptp(own[:, own.max(axis=0) > BARRED / 2], axis=1) > 0)
+    rows = rows[:: len(rows) * logits.shape[1] // MOST_JUDGED_SCORES + 1]
+    # The classes' shares are no merit of the features.
+    logits, likelihoods = logits[rows], softmax(own[rows])
+    shares = np.log(likelihoods.mean(axis=0) + 1e-9) if len(rows) else 0
+    centred = logits - logits.mean(axis=0) if len(rows) else logits
+    fits = [np.log(row_sums(softmax(factor * centred + shares) * likelihoods)).sum() for factor in FACTORS]
+    return np.float32(min(GENEROSITY * FACTORS[np.argmax(fits)], 1) if len(rows) >= FEWEST_JUDGED else 1)
 
 
 def _sureness(posterior: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Everything that a report shows. Its size does not depend on the corpus's."""
+"""Everything that a report shows. Its size does not depend on the number of rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,15 +12,18 @@ import pyarrow.compute as pc
 from sslspark.arrays import to_dense
 from sslspark.corpus import Corpus, Rows, Sampler
 from sslspark.data.blocks import plain
+from sslspark.data.columns import BECAUSE
 from sslspark.engine import Blocks
 from sslspark.features.projection import Projection
+from sslspark.pipeline import Labelled
 from sslspark.quality.assessment import Assessment, Counts
 from sslspark.quality.audit import Audit
+from sslspark.quality.causes.explanation import explained
 from sslspark.quality.inferred import look_up, tickets
+from sslspark.quality.others import Others
 from sslspark.quality.suggestion import most_useful
 from sslspark.quality.suspects import Suspects, find_suspects
 from sslspark.scores import Scores
-from sslspark.table_corpus import TableCorpus
 
 CLASSES_SHOWN = 20
 ROWS_LISTED = 15
@@ -47,6 +50,9 @@ class Findings:
     largest: list[int]  # the classes that are shown
     map: Map | None
     examples: list[tuple[pa.Table, pa.Table]]  # for each class shown: rows at random, and the least confident
+    because: dict[int, str | None]  # for those rows, by number
+    sources: list[dict[str, Any]]
+    others: Others | None
     suspects: Suspects | None
     suggested: np.ndarray
     headings: list[str]  # of the id and the columns that were asked for
@@ -57,14 +63,15 @@ class Findings:
 
 def gather(
     method: str,
-    source: TableCorpus,
-    scores: Blocks[Scores],
+    labelled: Labelled,
     audit: Audit,
     counts: Counts,
     assessment: Assessment,
+    others: Others | None,
     shown: Sequence[str],
+    explains: bool,
 ) -> Findings:
-    corpus = source.corpus
+    source, scores, corpus = labelled.source, labelled.scores, labelled.source.corpus
     inferred = np.array(list(counts.labelled.values())) - corpus.supervision.counts
     largest = np.lexsort([-corpus.supervision.counts, -inferred])[:CLASSES_SHOWN]
     pick = partial(_examples, classes=source.classes.take(largest), least=counts.min_confidence, seed=corpus.seed)
@@ -74,9 +81,13 @@ def gather(
     budget = min(ROWS_LISTED, corpus.n_rows - corpus.n_labelled)
     suggested = np.asarray(most_useful(corpus, budget, scores) if budget else [], np.int64)
 
+    # Terms are pieces of the rows, which a report shows only if it is asked to.
+    sampled, with_terms = _merged(examples)["number"].to_numpy(), explains or set(source.columns.features) <= set(shown)
+    because = pa.concat_tables(explained(labelled, sampled, with_terms).collect())[BECAUSE].to_pylist()
     listed = [
         suggested,
-        _merged(examples)["number"].to_numpy(),
+        sampled,
+        *(np.array(group.numbers) for group in (others.groups if others else [])),
         *([suspects.numbers[:ROWS_LISTED]] if suspects else []),
     ]
     numbers = np.concatenate(listed)
@@ -91,6 +102,9 @@ def gather(
         largest=largest.tolist(),
         map=_map(corpus, scores),
         examples=examples,
+        because=dict(zip(sampled.tolist(), because, strict=True)),
+        sources=labelled.diagnostics.sources or [],
+        others=others,
         suspects=suspects,
         suggested=suggested,
         headings=rows.column_names,

@@ -28,7 +28,7 @@ bdi { overflow-wrap: break-word; display: inline-block; max-width: 36em; vertica
 .name { display: flex; align-items: baseline; width: max-content } .name bdi { max-width: min(22em, 40vw) }
 .bar { display: inline-block; height: 10px; margin-right: 8px; border-radius: 2px } .share { min-width: 190px }
 .legend { font-size: 13px } .example { margin-bottom: 4px; min-width: 16em } .example bdi { display: inline }
-.brief { display: inline-block; min-width: 7.5em; padding-right: 0.6em }
+summary { cursor: pointer; color: #2457a6 } .hit { font-weight: 600 }
 code { background: #eef0f3; padding: 1px 5px; border-radius: 4px; font-size: 13px; white-space: nowrap }
 """
 
