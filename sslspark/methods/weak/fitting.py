@@ -202,7 +202,7 @@ class Weighing:
         return np.arange(len(sample)) % FOLDS, FOLDS
 
     def _members(self) -> Members:
-        """The trusted labels; and for a class with under two, rows around those whose own evidence for it was upheld."""
+        """The trusted labels; and for a class with under two, rows around those whose own evidence was upheld."""
         sample, other, n_classes = self.screened.sample, self.weak.other, self.corpus.n_classes
         y = np.where(sample.placed, sample.rows.y, -1)
         own = self.screened.named + sample.votes @ (self.weak.kinds.classes & ~self.screened.noisy[:, None])
@@ -225,7 +225,14 @@ class Weighing:
         for code, places in groups(winners[candidates]):
             y[candidates[places[: max(MEMBERS_A_CLASS, FEWEST_MEMBERS // (n_classes - 1))]]] = code
         rows = np.flatnonzero((y >= 0) & (y != other))
-        return Members(rows, y[rows])
+        if not self.lesson:
+            blend = self.blend and self.blend.model
+            winners = (
+                self.known[blend.scores(sample.rows.X).winners()[0]]
+                if blend
+                else np.full(len(y), y[rows].max(initial=0))
+            )
+        return Members(rows, y[rows], winners)
 
     def _account(self, model: Weighed, held_out: HeldOut | None) -> Diagnostics:
         blend = self.blend.diagnostics if self.blend else Diagnostics()

@@ -18,18 +18,20 @@ from sslspark.validation.folds import testable_rows
 
 FEWEST_MEMBERS = 4
 ALPHA, STEPS = 0.95, 20
-# The part of the likeness to the nearest class in a row's remoteness, beside the labels' reach.
+# The part of the likeness to the nearest class in a row's remoteness, beside the log of the labels' reach. A lone class
+# is a small part of the corpus, whose far tail the log would stress; there the root is taken, and the parts are equal.
 LIKENESS_PART = 0.5
 # The prior on each measure's slope and limit, in standard deviations of the members: the means, and their spreads.
-PRIOR, PRIOR_SPREADS = np.array([np.log(3), np.log(3), 2.5, 2.3]), np.array([0.4, 0.4, 0.8, 0.8])
+PRIOR, PRIOR_SPREADS = np.array([np.log(3), np.log(3), 2.5, 2.4]), np.array([0.4, 0.4, 0.7, 0.7])
 QUANTILE_STEPS = 10
 
 
 class Members(NamedTuple):
-    """Rows of the sample that are known to be in a class."""
+    """Rows of the sample that are known to be in a class; and every row's likeliest class, were there no others."""
 
     rows: np.ndarray
     y: np.ndarray
+    guesses: np.ndarray
 
 
 def fit_rejector(
@@ -60,7 +62,7 @@ def fit_rejector(
     usual = np.zeros(len(y))
     for fold in range(n_folds):
         usual[own_folds == fold] = reach(fold)[rows, y][own_folds == fold]
-    measures, nearest_class = np.zeros((len(sample), 2)), np.zeros(len(sample), int)
+    measures = np.zeros((len(sample), 2))
     for fold in (*range(n_folds), -1):
         used = own_folds != fold
         sizes = np.bincount(y[used], minlength=n_classes).astype(np.float32)
@@ -70,16 +72,17 @@ def fit_rejector(
         likeness = (vectors * whitening) @ directions.T
         # A large class spreads its labels thinly, which must not make all its rows look remote.
         offsets = _class_offsets(usual[used & tested], y[used & tested], n_classes)
-        remoteness = -_standardised((reach(fold) - offsets)[:, sizes > 0].max(axis=1))
-        remoteness -= LIKENESS_PART * _standardised(likeness.max(axis=1))
+        nearness = (reach(fold) - offsets)[:, sizes > 0].max(axis=1)
+        nearness, part = (nearness, LIKENESS_PART) if n_classes > 1 else (np.exp(nearness / 2), 1)
+        remoteness = -_standardised(nearness) - part * _standardised(likeness.max(axis=1))
         fitted, model = sample.regression.fit(remoteness[:, None].astype(np.float32))
         asked = np.flatnonzero(folds == fold)
         if len(asked):
-            nearest_class[asked] = np.flatnonzero(sizes)[likeness[asked].argmax(axis=1)]
             measures[asked] = np.column_stack([Rejector.distances(sample.inputs.at(asked), centres), fitted[asked]])
-    nearest_class[rows[tested]] = y[tested]
+    guesses = members.guesses.copy()
+    guesses[rows] = members.y
     corpus = np.union1d(np.flatnonzero(sample.placed & sample.drawn & ~sample.rows.labelled), rows[tested])
-    limits = _thresholds(measures[corpus], nearest_class[corpus], np.isin(corpus, rows[tested]))
+    limits = _thresholds(measures[corpus], guesses[corpus], np.isin(corpus, rows[tested]))
     return Rejector(other, centres, model, *limits), measures
 
 
@@ -113,7 +116,7 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 def _thresholds(measures: np.ndarray, y: np.ndarray, is_member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slopes and limits under which the members are the likeliest sample of those rows that are in a class.
 
-    Each is compared only with the rows that are nearest to its own class y, as classes are labelled at unlike rates.
+    Each is compared only with the rows that are likeliest in its own class y, as classes are labelled at unlike rates.
     """
     from scipy.optimize import minimize  # slow to import
 
@@ -130,5 +133,6 @@ def _thresholds(measures: np.ndarray, y: np.ndarray, is_member: np.ndarray) -> t
         totals, stray = np.log(np.bincount(y, np.exp(logs)) + 1e-300), (values - PRIOR) / PRIOR_SPREADS
         return weights @ (totals[y] - logs)[is_member] + stray @ stray / 2
 
-    values = minimize(cost, PRIOR, method="L-BFGS-B").x
+    bounds = PRIOR[:, None] + np.outer(PRIOR_SPREADS, [-5, 5])
+    values = minimize(cost, PRIOR, method="L-BFGS-B", bounds=bounds).x
     return np.exp(values[:2]) / scale, centre + values[2:] * scale
