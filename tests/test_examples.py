@@ -102,6 +102,8 @@ def example_files(tmp_path_factory):
         table.to_parquet(folder / f"{name}.parquet")
     labelled_rows(text=texts(0), subject=texts(1), body=texts(2)).to_csv(folder / "tickets.csv", index=False)
     pd.DataFrame({"id": vectors["id"], "label": CLASSES[TRUTH]}).to_csv(folder / "audited.csv", index=False)
+    (folder / "classes.csv").write_text("name,description\nbilling,an invoice\nfault,a crash\n")
+    (folder / "rules.csv").write_text("label,keyword\nbilling,refund\nfault,error\n")
     shutil.copytree(ROOT / "conf", folder / "conf")
     return folder
 
