@@ -5,7 +5,6 @@ from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_random_state
 
@@ -114,8 +113,7 @@ def connect(method: Solver, corpus: Corpus, cache: StageCache) -> Corpus:
         fit = partial(Projection.fit, dataset, settings.metric, settings.n_components)
         projection = cache.projection(dataset, settings, fit)
         points = projection.place_all(corpus)
-        # Only trusted labels are spread over the corpus's graph.
-        if graph is None and method._connects and np.count_nonzero(corpus.supervision.counts) > 1:
+        if graph is None and method._connects and not corpus.supervision.is_only_weak:
             k = settings._k(points, corpus.n_classes)
             build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
             graph = cache.graph(dataset, projection, settings, k, build)

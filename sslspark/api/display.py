@@ -67,7 +67,7 @@ def _source_line(account: dict[str, Any]) -> str:
 
 
 def guarded_note(count: int | None) -> str:
-    note = f"{count or 0:,} cell(s) that a spreadsheet would run were written after an apostrophe"
+    note = f"{count or 0:,} cell(s) that a spreadsheet would run, with an apostrophe"
     return f"{note}; `verbatim=True` writes them as they are" if count else ""
 
 

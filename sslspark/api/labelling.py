@@ -75,7 +75,7 @@ def suggest_rows(
         if len(source.classes) > 1:
             scores, _, diagnostics = solve(estimator, source.corpus)
             held_out = cross_validated(
-                Assessment.of(diagnostics, source), estimator, source.corpus, baseline=False
+                Assessment.of(diagnostics, []), estimator, source.corpus, baseline=False
             ).held_out
             others = find_others(source, scores)
         sheet = make_worksheet(source, scores, held_out, others, options.budget, options.show_cols)

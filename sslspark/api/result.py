@@ -73,7 +73,8 @@ class Result:
         self._workspace, self._method, self._labelled = workspace, method, labelled
         self._log, self._summary = summary.log, summary
         self._counts = summary.counts = Counts.of(labelled.source, labelled.scores, summary.options.part(Outputs))
-        summary.assessment = Assessment.of(labelled.diagnostics, labelled.source)
+        classes = labelled.source.classes.to_pylist()
+        summary.assessment = Assessment.of(labelled.diagnostics, classes, self._counts.n_given > 0)
         summary.columns, summary.diagnostics = labelled.source.column_account, labelled.diagnostics
         summary.encoder = encoder_of(labelled.source.featurizer)
         summary.others = find_others(labelled.source, labelled.scores)
@@ -236,7 +237,7 @@ class Result:
 
     def _enforce(self, gate: Gate, log: RunLog) -> None:
         with self._log.stage("gate"):
-            self._summary.checks = gate.check(self._labelled, self._summary.others, log)
+            self._summary.checks = gate.check(self._labelled, log, self._summary.others)
         if failed := dict.fromkeys(check.finding for check in self._summary.checks if check.passed is False):
             error = GateError(f"the quality gate failed, so nothing was published: {'; '.join(failed)}")
             error.result = self

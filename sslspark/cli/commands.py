@@ -35,7 +35,7 @@ def predict(arguments: argparse.Namespace) -> None:
     _print(
         f"wrote {without_credentials(arguments.output)}, with {counts.total():,} rows: {counts['given']:,} given, "
         f"{counts['inferred']:,} inferred, {counts['none']:,} without a label",
-        guarded_note(n_guarded),
+        n_guarded and f"guarded {guarded_note(n_guarded)}",
     )
 
 

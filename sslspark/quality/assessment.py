@@ -74,9 +74,8 @@ class Assessment:
     audit: Estimate | None = None
 
     @classmethod
-    def of(cls, fit: Diagnostics, source: TableCorpus) -> Self:
-        classes, untested = source.classes.to_pylist(), TOO_FEW if fit.members else NOT_TRIED
-        untested = untested if source.corpus.n_labelled else NO_LABELS
+    def of(cls, fit: Diagnostics, classes: Sequence[Any], has_labels: bool = True) -> Self:
+        untested = (TOO_FEW if fit.members else NOT_TRIED) if has_labels else NO_LABELS
         return cls(classes, fit.members or {}, fit.reason, fit.held_out, fit.baseline_held_out, untested)
 
     @cached_property

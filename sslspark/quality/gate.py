@@ -71,7 +71,7 @@ class Gate:
             previous = previous.map(_published, id_col=id_col, prefix=columns.output_prefix).keep()
         return replace(self, truth=truth, previous=previous)
 
-    def check(self, labelled: Labelled, others: Others | None, log: RunLog) -> list[Check]:
+    def check(self, labelled: Labelled, log: RunLog, others: Others | None = None) -> list[Check]:
         added, held_out, checks = labelled.added, labelled.diagnostics.held_out, []
         with added.engine.scope():
             rows = labelled.source.blocks.map(_outcomes, added).keep()

@@ -47,14 +47,14 @@ def find_suspects(held_out: HeldOut, most: int | None = None) -> Suspects:
     # Only rows that were placed rightly set the bar: wrong labels would lower it.
     bars = np.divide(np.bincount(y[right], own[right], len(counts)), hits, np.ones(len(counts)), where=hits > 0)
     firm = (confidence >= np.minimum(bars[likely], 1 - 1 / LEAST_ODDS**2)) & (confidence > LEAST_ODDS * own)
+    doubts = held_out.doubts(generous=True)
+    firm = (firm & (counts[y] >= FEWEST_LABELS)) | (doubts > LEAST_DOUBT)
     factors = _even_factors(scores, y, counts)
     only_rare = firm & (confidence * factors[likely] <= LEAST_EVEN_ODDS * own * factors[y])
     for code in np.unique(y[only_rare]):
         if hits[code] < FEWEST_LABELS or not _is_swamped(scores, y, code):
             firm &= ~(only_rare & (y == code))
-    firm &= counts[y] >= FEWEST_LABELS
-    doubts = held_out.doubts(generous=True)
-    found = np.flatnonzero(firm | (doubts > LEAST_DOUBT))
+    found = np.flatnonzero(firm)
     found = found[np.lexsort([(own - confidence)[found], -doubts[found]])][:most]
     return Suspects(held_out.numbers[found], y[found], likely[found], confidence[found])
 

@@ -50,6 +50,11 @@ class Supervision:
     counts: np.ndarray  # given labels in each class
     weak: WeakEvidence | None = None
 
+    @property
+    def is_only_weak(self) -> bool:
+        """Whether the trusted labels, which alone are spread over a graph, are too few to tell classes apart."""
+        return bool(self.weak and np.count_nonzero(self.counts) < 2)
+
     def require_classes(self) -> None:
         if len(self.classes) == 0:
             raise InputError(

@@ -162,7 +162,7 @@ def test_a_wrong_label_is_listed_and_can_be_corrected(capsys):
     [
         ("--output done.csv", "already exists"),
         ("--output done.csv --labels done.csv --overwrite", "would replace"),
-        ("--output sheet.xlsx", "name a local"),
+        ("--output sheet.xls", "name a local"),
         ("--output sheet.csv --show-cols label", "its own column"),
         ("--output sheet.csv --label-col lable", "no column 'lable'"),
     ],

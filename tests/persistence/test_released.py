@@ -47,7 +47,8 @@ def test_a_model_predicts_as_it_did(model):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_the_models_hold_every_record_type():
     held = {name_of(kind) for model in MODELS for kind in held_types(TableModel.load(RELEASE / "models" / model))}
-    assert recorded().keys() - held == {"Vocabulary"}  # which that release did not have
+    later = {"Vocabulary", "Hierarchy", "Voters", "Weighed", "WeakReader", "KernelModel", "NameModel", "Rejector"}
+    assert recorded().keys() - held == later  # which that release did not have
 
 
 @pytest.mark.parametrize(

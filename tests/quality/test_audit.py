@@ -187,7 +187,7 @@ def test_a_sample_of_confident_rows_is_refused(capsys):
         ("", "either --output"),
         ("--output out.parquet --overwrite", "would replace"),
         ("--output taken.csv", "--overwrite"),
-        ("--output sheet.xlsx", ".csv"),
+        ("--output sheet.xls", ".csv"),
         ("--output sheet.csv --sample 0", "--sample"),
         ("--output sheet.csv --show-cols nothing", "--show-cols"),
         ("--output sheet.csv --output-prefix x_", "x_label_source"),

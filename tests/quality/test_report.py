@@ -76,7 +76,7 @@ def assert_complete(html):
 def test_the_default_method_explains_itself_and_rows_appear_by_id(capsys):
     assert run("label in.parquet --output out.parquet --method auto --report report.html") == 0
     html, printed = Path("report.html").read_text("utf-8"), capsys.readouterr().out
-    assert "because" in assert_complete(html).text("What was chosen") and "private" not in html
+    assert "best predicted" in assert_complete(html).text("What was chosen") and "private" not in html
     assert "chose " in printed and "accuracy 95.8% (95% interval 78.9% to 100.0%), from 24 given labels" in printed
 
 

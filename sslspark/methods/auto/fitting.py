@@ -31,6 +31,8 @@ from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
 
 # A label with this chance of being wrong stays its own row's, but teaches no other.
 DOUBTED, FEWEST_UNDOUBTED = 0.8, 2
+# A right label looks wrong too if it is alone in its part of a class, as among few labels, or of a much rarer class.
+FEWEST_JUDGES, WELL_COVERED, RARER = 60, 20, 3
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,12 @@ class FittedBlend:
 
     def doubted(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and labels of rows that are very likely mislabelled, in classes that can spare them."""
-        if not (held_out := self.account.held_out):
+        if not (held_out := self.account.held_out) or len(y := held_out.y) < FEWEST_JUDGES:
             return np.zeros(0, int), np.zeros(0, int)
-        found, y = (held_out.doubts() > DOUBTED) | held_out.flagrant(), held_out.y
-        found &= (counts - np.bincount(y[found], minlength=len(counts)))[y] >= np.maximum(
-            FEWEST_UNDOUBTED, counts[y] / 2
-        )
+        found = (held_out.doubts() > DOUBTED) | (held_out.flagrant() & (counts[y] >= WELL_COVERED))
+        found &= RARER * counts[y] >= counts[held_out.scores.winners()[0]]
+        kept = counts - np.bincount(y[found], minlength=len(counts))
+        found &= kept[y] >= np.maximum(FEWEST_UNDOUBTED, counts[y] / 2)
         return held_out.numbers[found], y[found]
 
     def without(self, numbers: np.ndarray, graph: Scores | None) -> Blended:

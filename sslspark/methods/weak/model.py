@@ -26,7 +26,7 @@ SMOOTHING = 0.05
 
 
 @dataclass(frozen=True)
-class Reader:
+class WeakReader:
     projection: Projection
     detail: FeatureMap
     squared_radius: float  # a point beyond this is unlike the corpus
@@ -98,7 +98,7 @@ class Rejector:
 class Weighed(Model):
     """The logits are a weighted sum of the `PARTS`. Any that is None adds nothing."""
 
-    reader: Reader
+    reader: WeakReader
     weights: np.ndarray
     blend: Model | None  # of the trusted labels alone
     known: np.ndarray  # its classes

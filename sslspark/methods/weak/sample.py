@@ -13,7 +13,7 @@ from sslspark.features.maps import rbf_kernel, total_variance
 from sslspark.features.projection import Projection
 from sslspark.graph.search import nearest
 from sslspark.methods.auto.inputs import MemberInputs, detail_map
-from sslspark.methods.weak.model import KernelModel, Reader
+from sslspark.methods.weak.model import KernelModel, WeakReader
 from sslspark.supervision.targets import WeakEvidence
 
 MOST_ROWS, FEWEST_ROWS, MOST_SCORES = 20_000, 4_000, 1 << 22
@@ -29,7 +29,7 @@ RIDGE, JITTER, LINEAR_PART = 0.3, 0.02, 0.5
 class WeakSample:
     rows: Rows
     votes: Matrix
-    reader: Reader
+    reader: WeakReader
     inputs: MemberInputs
     placed: np.ndarray  # which rows have features
     drawn: np.ndarray  # which were drawn whatever their votes, and so stand for the corpus
@@ -52,7 +52,7 @@ class WeakSample:
         is_voted = (votes.getnnz(axis=1) > 0) | (weak.names is not None)
         weights = np.where(rows.labelled, TRUSTED, np.where(is_voted, VOTED, SILENT)) * placed
         drawn = np.isin(np.arange(len(rows)), sampler.picks(rows))
-        reader = Reader(projection, detail, squared_radius_of(inputs.points))
+        reader = WeakReader(projection, detail, squared_radius_of(inputs.points))
         return cls(rows, votes, reader, inputs, placed, drawn, weights.astype(np.float32)[:, None])
 
     def __len__(self) -> int:
