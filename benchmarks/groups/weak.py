@@ -14,7 +14,8 @@ import sslspark
 from benchmarks.data import TRIALS, Data, accuracy, as_table, at_random, keep_labels, per_class
 from benchmarks.measure import print_header, print_row, timed
 from sslspark import AutoLabeler
-from sslspark.features.embedding import ENGLISH
+from sslspark.arrays import unit_length
+from sslspark.features.embedding import ENGLISH, MULTILINGUAL
 from sslspark.features.encoder import Encoder
 from sslspark.quality.suspects import find_suspects
 
@@ -37,8 +38,7 @@ def rules(data: Data) -> None:
         matrix = np.array([[codes.get(vote, -1) for vote in column.to_pylist()] for column in votes.columns]).T
         snorkel, voted = LabelModel(len(classes), verbose=False), (matrix >= 0).any(axis=1)
         snorkel.fit(matrix, seed=0, progress_bar=False)
-        tally = (matrix[:, :, None] == np.arange(len(classes))).sum(axis=1)
-        majority = (tally + np.random.default_rng(0).random(tally.shape) / 2).argmax(axis=1)
+        majority = _majority(matrix, len(classes))
         peers = (
             _logistic().fit(X[voted], y[voted]).score(X, truth)
             for y in (snorkel.predict(matrix, tie_break_policy="random"), majority)
@@ -90,6 +90,26 @@ def guesses(data: Data) -> None:
             figures.append([accuracy(predicted, truth, y) for predicted in predictions])
             print_row(name, errors, *figures[-1])
     print_row("mean", "", *np.mean(figures, axis=0))
+
+
+def annotators(data: Data) -> None:
+    """no trusted label, and simulated votes on each of 2,000 texts that are read as terms; against the majority vote"""
+    print_header("data", "sources", "ours", "majority vote", "rows above 0.9", "right among them")
+    figures = []
+    for name in ("text/sst2", "banking77", "trec", "text/ag_news"):
+        table, rng = data.table(name)[:2_000], np.random.default_rng(0)
+        truth = np.unique(table["label"].to_numpy(), return_inverse=True)[1]
+        for rates in ([1.0], [0.8], [0.95] * 3, [0.9, 0.6, 0.6, 0.6]):
+            wrong = (truth + rng.integers(1, truth.max() + 1, (len(rates), len(truth)))) % (truth.max() + 1)
+            votes = np.where(rng.random(wrong.shape) < np.c_[rates], truth, wrong)
+            voted = pa.table({"text": table["text"], **{f"vote_{place}": one for place, one in enumerate(votes)}})
+            result = sslspark.label(voted, weak_cols="vote_*")
+            right, majority = result["prediction"].to_numpy() == truth, _majority(votes.T, truth.max() + 1) == truth
+            figures.append(
+                [100 * right.mean(), 100 * majority.mean(), *_confident(result["confidence"].to_numpy(), right)]
+            )
+            print_row(name, ", ".join(f"{rate:.0%}" for rate in rates), *figures[-1])
+    print_row("mean", "", *np.nanmean(figures, axis=0))
 
 
 def coarse(data: Data) -> None:
@@ -210,6 +230,33 @@ def million(data: Data) -> None:
         print_row(engine, *seconds, seconds[1] / seconds[0], *accuracies)
 
 
+def encoders(data: Data) -> None:
+    """small encoders on the first rows of some sets: names by cosine, logistic regression on few labels, and seconds"""
+    english = {"banking77": 1_200, "stackoverflow": 800, "text/ag_news": 400, "text/clinc150": 1_500, "trec": 600}
+    others = (
+        "sentence-transformers/all-MiniLM-L12-v2",
+        "intfloat/e5-small-v2",
+        "ibm-granite/granite-embedding-small-english-r2",
+    )
+    runs = [(model, english) for model in (ENGLISH, *others)]
+    runs += [(model, {"text/thucnews_zh": 1_000}) for model in (ENGLISH, MULTILINGUAL)]
+    print_header("model", "data", "names", "labels", "seconds")
+    for model, sizes in runs:
+        encoder, figures = Encoder.fetch(model), []
+        for name, size in sizes.items():
+            table = data.table(name)[:size]
+            classes, truth = np.unique(table["label"].to_numpy(), return_inverse=True)
+            named = encoder.encode([label.replace("_", " ") for label in classes], encoder.prompt)
+            seconds, X = timed(encoder.encode, table["text"].to_pylist(), encoder.prompt)
+            centred = unit_length(X - X.mean(axis=0))
+            draws = [at_random(truth, max(60, 3 * len(classes)), trial) for trial in range(TRIALS)]
+            learned = [accuracy(_logistic().fit(centred[y >= 0], y[y >= 0]).predict(centred), truth, y) for y in draws]
+            figures.append(
+                [100 * ((X @ named.T).argmax(axis=1) == truth).mean(), np.mean(learned), seconds * len(sizes)]
+            )
+        print_row(model, "English" if sizes is english else "Chinese", *np.mean(figures, axis=0))
+
+
 def _text_set(data: Data, name: str, keep_oos: bool = False) -> tuple[pa.Table, np.ndarray, np.ndarray, np.ndarray]:
     """The table, its features or else its texts' embedding, the classes and each row's."""
     table = data.table(name)
@@ -256,12 +303,19 @@ def _positive_peers(X: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
         yield OneClassSVM(nu=0.1, gamma=gamma).fit(X[rows]).predict(X) > 0
 
 
+def _majority(votes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Ties are broken at random."""
+    tally = (votes[:, :, None] == np.arange(n_classes)).sum(axis=1)
+    return (tally + np.random.default_rng(0).random(tally.shape) / 2).argmax(axis=1)
+
+
 def _logistic() -> LogisticRegression:
     return LogisticRegression(C=10, max_iter=1000)
 
 
 def _confident(confidence: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-    return 100 * (confidence > CONFIDENT).mean(), 100 * right[confidence > CONFIDENT].mean()
+    sure = confidence > CONFIDENT
+    return 100 * sure.mean(), 100 * right[sure].mean() if sure.any() else np.nan
 
 
-CASES = [rules, names, guesses, coarse, other, positives, wrong, million]
+CASES = [rules, names, guesses, annotators, coarse, other, positives, wrong, million, encoders]

@@ -42,6 +42,10 @@ def summary_text(title: str, summary: Summary, counts: Counts, assessment: Asses
         lines["solver"] += f", residual {fit.residuals[-1]:.1e}" if fit.residuals else ""
         lines["solver"] += ", distributed" * (fit.solved_on == "spark")
     lines |= assessment.lines(counts.min_confidence)
+    if not counts.n_given:
+        lines["confidence"] = (
+            "ranks the rows, but is not calibrated without trusted labels; an audit finds a sound threshold"
+        )
     sources = sorted(fit.sources or [], key=lambda account: -account["votes"])
     lines |= {f"source {rank}": _source_line(account) for rank, account in enumerate(sources[:SOURCES_SHOWN], 1)}
     if hidden := len(sources[SOURCES_SHOWN:]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sslspark.arrays import groups
+from sslspark.arrays import groups, normalised
 from sslspark.corpus import Corpus
 from sslspark.data.blocks import TableBlock
 from sslspark.decision.novelty import MOST_NOVELTY, faded
@@ -28,6 +28,7 @@ class Vocabulary:
     terms: WeightedTerms
     usual: np.ndarray  # for each class, the commonness below which a text of it is unusual
     most_novelty: float
+    keeps_zeros: bool = False  # they stand for classes that are ruled out, as by a coarse label
 
     @classmethod
     def fit(cls, featurizer: Featurizer, blocks: Blocks[TableBlock], corpus: Corpus) -> "Vocabulary | None":
@@ -44,14 +45,16 @@ class Vocabulary:
         for code, rows in groups(y[labelled]):
             if len(rows) >= FEWEST_LABELS:
                 usual[code] = min(usual[code], np.quantile(commonness[labelled[rows]], 2 * UNUSUAL_SHARE))
-        return cls(terms, usual, MOST_NOVELTY if terms is featurizer else MOST_NOVELTY_BESIDE_OTHERS)
+        most = MOST_NOVELTY if terms is featurizer else MOST_NOVELTY_BESIDE_OTHERS
+        return cls(terms, usual, most, keeps_zeros=corpus.supervision.weak is not None)
 
     def temper(self, block: TableBlock, scores: Scores) -> Scores:
         """Probabilities that fade toward uniform as a text's commonness falls below the usual."""
         usual = self.usual[scores.winners()[0]]
         shares = np.nan_to_num(self.terms.commonness(block) / np.where(usual > 0, usual, np.nan), nan=1)
         novelty = np.where(scores.has_evidence, np.clip(1 - shares**2, 0, self.most_novelty), 1)
-        return Scores(faded(scores.values, novelty), scores.classes)
+        values = faded(scores.values, novelty)
+        return Scores(normalised(values * (scores.values > 0)) if self.keeps_zeros else values, scores.classes)
 
 
 def _survey(block: TableBlock, y: np.ndarray, terms: WeightedTerms, rate: float) -> tuple[np.ndarray, ...]:

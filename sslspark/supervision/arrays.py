@@ -100,4 +100,4 @@ def _vote_table(votes: Any, n_rows: int) -> pa.Table:
 
 def _vote_column(values: np.ndarray) -> pa.Array:
     """Among text, -1 abstains too."""
-    return pa.array(values, mask=values == -1 if values.dtype == object else None, from_pandas=True)
+    return pa.array(values, mask=values.astype(str) == "-1" if values.dtype == object else None, from_pandas=True)

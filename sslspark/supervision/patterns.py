@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from sslspark.data.blocks import plain, where
 from sslspark.data.columns import find_column, require_column
 from sslspark.errors import InputError
-from sslspark.params import as_list
 from sslspark.supervision.taxonomy import cells, records
 
 MOST_RULES = 10_000
@@ -33,7 +32,12 @@ class Rule(NamedTuple):
 def read_rules(rules: Any) -> list[Rule]:
     """From a table of `label` and `keyword` or `regex`, its rows as mappings, or a mapping from label to keywords."""
     if isinstance(rules, Mapping):
-        rules = [{"label": label, "keyword": word} for label, words in rules.items() for word in as_list(words)]
+        listed = {
+            label: words if np.ndim(words) or isinstance(words, set) else [words] for label, words in rules.items()
+        }
+        rules = [
+            {"label": label, "keyword": word} for label, words in listed.items() for word in sorted(words, key=str)
+        ]
     table = records(rules, "`rules`")
     if len(table) > MOST_RULES:
         raise InputError(f"`rules` has {len(table):,} rows; the limit is {MOST_RULES:,}")

@@ -1,6 +1,7 @@
 """The classes as the user lists them: names, with descriptions and parents."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -12,9 +13,15 @@ from sslspark.data.blocks import plain
 from sslspark.data.columns import find_column, require_column
 from sslspark.data.values import tidy
 from sslspark.errors import InputError
+from sslspark.log import logger
 from sslspark.supervision.rules import class_name, listed_classes
 
 NAME_COLUMNS = ("name", "label", "class", "classes", "category")
+# What else a column of names is headed with.
+HEADER = re.compile(
+    r"((class|label|category|topic|intent|tag|type)(e?s)?|categories)?[ _-]?(names?|ids?|title)?", re.IGNORECASE
+)
+NOTES = re.compile(r"desc|def|explan|meaning|parent|super|coarse", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,10 +72,15 @@ def records(table: Any, keyword: str) -> pa.Table:
     """A table, from its rows as mappings if need be. Rows need not have the same keys."""
     if isinstance(table, pa.Table):
         return table
-    if not all(isinstance(row, Mapping) for row in table):
+    if not (isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table)):
         raise InputError(f"{keyword} must be a table, or its rows as dictionaries")
     try:
-        return pa.table({str(key): [row.get(key) for row in table] for row in table for key in row})
+        return pa.table(
+            {
+                str(key): pa.array([row.get(key) for row in table], from_pandas=True)
+                for key in dict.fromkeys(key for row in table for key in row)
+            }
+        )
     except pa.ArrowException as error:
         raise InputError(f"each column of {keyword} must have one type: {error}") from error
 
@@ -89,7 +101,18 @@ def _entries(classes: Any, label_col: str | None) -> Iterable[tuple[Any, Any, An
     table = records(classes, "`classes`")
     names = table.column_names
     found = next(filter(None, (find_column(names, name) for name in (*NAME_COLUMNS, label_col or "label"))), None)
+    found = found or next((name for name in names if name.strip() and HEADER.fullmatch(name.strip())), None)
+    for name in names[1:]:
+        if (
+            NOTES.match(name)
+            and name.strip().casefold() not in ("description", "parent")
+            and not (find_column(names, "description") and find_column(names, "parent"))
+        ):
+            raise InputError(f"`classes` has a column {name!r}; call it description or parent, or leave it out")
     column = found or (names[0] if len(names) == 1 else require_column(names, NAME_COLUMNS[0], "in `classes`"))
     rows = zip(*(cells(table, name) for name in (column, "description", "parent")), strict=True)
-    # A single column may do without a header.
+    if found is None:  # a single column may do without a header
+        logger.warning(
+            f"the list of classes has no header that is known, such as name, so {column!r} is taken for a class"
+        )
     return [*[(column, None, None)] * (found is None), *(row for row in rows if row[0] is not None)]

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sslspark.arrays import Matrix
 from sslspark.data.blocks import TableBlock
 from sslspark.data.text import joined_text
+from sslspark.errors import InputError
 from sslspark.supervision.patterns import matching_rows
 from sslspark.supervision.rules import class_name
 from sslspark.supervision.slips import essence
@@ -36,7 +37,7 @@ class Voters:
     def _votes(self, block: TableBlock, labels: pa.Array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for name, kinds in self.columns.items():
             if name in block.table.column_names:
-                yield _looked_up(block.column(name), kinds)
+                yield _looked_up(vote_column(block, name), kinds)
         if self.coarse:
             yield _looked_up(labels, self.coarse)
         if self.patterns:
@@ -45,9 +46,16 @@ class Voters:
                 yield rows, np.full(len(rows), kind)
 
 
+def vote_column(block: TableBlock, name: str) -> pa.Array:
+    if pa.types.is_nested((column := block.column(name)).type):
+        raise InputError(f"column {name!r} holds {column.type}, not single labels (`weak_cols`)")
+    return column
+
+
 def vote_key(value: Any) -> str:
-    """Programs and people spell a class in several ways: 1 and 1.0, "Billing" and "billing."."""
-    return essence(class_name(value))
+    """Programs and people spell a class in several ways: True, 1 and 1.0; "Billing" and "billing."."""
+    key = essence(class_name(value))
+    return {"true": "1", "false": "0"}.get(key, key)
 
 
 def _looked_up(values: pa.Array, kinds: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sslspark.arrays import Matrix
 from sslspark.data.blocks import TableBlock, plain
@@ -20,13 +21,13 @@ from sslspark.params import as_list
 from sslspark.supervision.hierarchy import Hierarchy
 from sslspark.supervision.marks import GAP_MARKS, may_be_mark
 from sslspark.supervision.patterns import Rule, keyword_pattern
-from sslspark.supervision.rules import class_name, some_names
+from sslspark.supervision.rules import USES_OF_A_CLASS, class_name, some_names
 from sslspark.supervision.slips import CAMEL_HUMP, slips
 from sslspark.supervision.sources import MOST_CLASSES, count_labels
 from sslspark.supervision.targets import COARSE, NAMES, VoteKinds, WeakEvidence
 from sslspark.supervision.tasks import measurements
 from sslspark.supervision.taxonomy import Taxonomy
-from sslspark.supervision.voters import Voters, vote_key
+from sslspark.supervision.voters import Voters, vote_column, vote_key
 
 MOST_RELIABILITIES = 1 << 24
 # Among many votes, a value that only votes hold, and fewer than this, is a stray answer and no class.
@@ -72,6 +73,10 @@ class WeakSources:
     other: Any = None
     unlabeled: Any = None
 
+    def __post_init__(self) -> None:
+        if self.other is not None and not np.isscalar(self.other):
+            raise InputError(f"`other` must be one label, not {self.other!r:.60}")
+
     @property
     def allowed(self) -> list[Any] | None:
         """The only labels that may be given."""
@@ -81,7 +86,10 @@ class WeakSources:
         """For a table whose own labels have none."""
         values = [rule.label for rule in self.rules] + (self.allowed or as_list(self.other))
         kinds = [plain(header.empty_table()[name]).type for name in columns.weak_cols or []]
-        kinds += [pa.array(values).type] * (len(set(map(type, values))) == 1)
+        if any(isinstance(label, str) for label in values):
+            return pa.string()
+        if len(set(map(type, values))) == 1:
+            kinds.append(pa.array(values).type)
         return next((kind for kind in kinds if not (pa.types.is_null(kind) or pa.types.is_nested(kind))), pa.string())
 
     def settle(self, blocks: Blocks[TableBlock], columns: Columns, labels: pa.Array, log: RunLog) -> Settled:
@@ -96,6 +104,7 @@ class WeakSources:
         ]
         spellings = {vote_key(label): label for label in reversed(stated)}
         self._refuse_unlisted(families)
+        self._refuse_slips(labels.to_pylist())
         kinds = [Kind(rule.name, vote_key(rule.label), rule.pattern) for rule in self.rules]
         if columns.weak_cols:
             counts = blocks.map(_count_votes, names=columns.weak_cols).sum()
@@ -154,10 +163,22 @@ class WeakSources:
         if outside := sorted({str(rule.label) for rule in self.rules if vote_key(rule.label) not in allowed}):
             raise InputError(f"`rules` has labels that are not among the classes: {some_names(outside)}")
 
+    def _refuse_slips(self, given: list[Any]) -> None:
+        counts = Counter(str(rule.label) for rule in self.rules) | Counter(
+            dict.fromkeys(map(str, given), USES_OF_A_CLASS)
+        )
+        keyed = {vote_key(label): count for label, count in counts.items()}
+        for slip, usual in slips(keyed).items() if self.rules and self.taxonomy is None else ():
+            raise InputError(
+                f"`rules` has the label {slip!r}, one slip away from {usual!r}; correct it, or list both in `classes`"
+            )
+
     def _column_kinds(self, columns: dict[str, Counter], spellings: dict[str, Any], log: RunLog) -> list[Kind]:
         """Adds to the `spellings` those classes that only the votes hold."""
         totals, voted = Counter[str](), dict[str, Any]()
-        for value, count in sum(columns.values(), Counter()).most_common():
+        for value, count in sorted(
+            (pair for counts in columns.values() for pair in counts.items()), key=lambda pair: -pair[1]
+        ):
             totals[vote_key(value)] += count
             voted.setdefault(vote_key(value), value)
         silent = (ABSTENTIONS - spellings.keys()) | set(map(vote_key, as_list(self.unlabeled)))
@@ -201,8 +222,7 @@ def _voters(kinds: Sequence[Kind], columns: Columns) -> Voters:
 def _count_votes(block: TableBlock, names: Sequence[str]) -> tuple[Counter, ...]:
     counts = []
     for name in names:
-        if pa.types.is_nested((column := block.column(name)).type):
-            raise InputError(f"column {name!r} holds {column.type}, not single labels (`weak_cols`)")
+        column = vote_column(block, name)
         distinct = column.null_count < len(column) and len(column.unique())
         if distinct > MOST_CLASSES:
             raise InputError(f"column {name!r} has over {MOST_CLASSES:,} different values, so it holds no votes")
@@ -222,6 +242,12 @@ def _typed(labels: Iterable[Any], kind: pa.DataType) -> pa.Array:
             f"the labels are {kind}, which the class {texts.filter(typed.is_null())[0].as_py()!r} is not; "
             "give the labels as text, or name the class in their type"
         )
+    for label, count in Counter(typed.to_pylist()).most_common(1):
+        if count > 1:
+            spelt = texts.filter(pc.equal(typed, label)).to_pylist()
+            raise InputError(
+                f"as {kind} labels, {some_names(spelt)} are one class; spell it one way in the votes and rules"
+            )
     return typed
 
 

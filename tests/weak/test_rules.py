@@ -7,7 +7,7 @@ import pytest
 import sslspark
 from sslspark import AutoLabeler, InputError
 from sslspark.supervision.patterns import keyword_pattern, matching_rows, read_rules
-from tests.support import blobs
+from tests.support import blobs, digits, hide
 from tests.weak.tickets import NAMES, RULES, TAXONOMY, accuracy, tickets, with_labels
 
 
@@ -49,6 +49,10 @@ def test_a_pattern_that_would_backtrack_for_ever_ends():
         ({"rules": [{"label": "a", "keyword": "x"}, {"label": "a", "keyword": "x", "regex": "y"}]}, "rule 2 .* either"),
         ({"rules": [{"keyword": "x"}]}, "no column 'label'"),
         ({"rules": [{"label": "a", "word": "x"}]}, "no column 'keyword'"),
+        ({"rules": len}, "rows as dictionaries"),
+        ({"rules": RULES, "other": ["a", "b"]}, "one label"),
+        ({"rules": {"refund": list("abcde"), "refunds": "x", "crash": "y"}}, "'refunds', one slip away"),
+        ({"classes": [{"name": "a", "desc": "x"}]}, "a column 'desc'"),
         ({"rules": ["x"]}, "rows as dictionaries"),
         ({"rules": {"spam": "x"}, "classes": NAMES.tolist()}, "not among the classes: 'spam'"),
         ({"rules": {"refund": "reimburse"}}, "only one class .* or `other`"),
@@ -117,20 +121,21 @@ def families():
     X = rng.normal(size=(1200, 6)) + np.column_stack([3 * (truth // 2), 2.5 * (truth % 2), np.zeros((1200, 4))])
     parents = np.array(["billing", "technical"])[truth // 2]
     labels = np.where(np.arange(1200) < 12, NAMES[truth], np.where(np.arange(1200) < 400, parents, None))
-    return X, NAMES[truth], parents, labels
+    return X, parents, labels
 
 
 def test_a_coarse_label_binds_its_row_and_teaches_the_others():
-    X, truth, parents, labels = families()
-    fine = AutoLabeler().fit(X, np.where(np.arange(1200) < 12, labels, None)).transduction_
-    fitted = AutoLabeler().fit(X, labels, classes=TAXONOMY)
-    family = np.where(np.isin(fitted.transduction_, NAMES[:2]), "billing", "technical")
-    assert fitted.classes_.tolist() == sorted(NAMES) and (family == parents)[:400].all()
-    assert (fitted.transduction_ == truth).mean() > (fine == truth).mean() + 0.01
+    X, truth, _ = digits()
+    y, halves = hide(truth, 1, seed=3), np.where(truth < 5, 10, 11)
+    classes = [{"name": digit, "parent": 10 + digit // 5} for digit in range(10)]
+    coarse = (y < 0) & (np.arange(len(y)) % 4 == 0)
+    fitted, fine = AutoLabeler().fit(X, np.where(coarse, halves, y), classes=classes), AutoLabeler().fit(X, y)
+    assert fitted.classes_.tolist() == list(range(10)) and (10 + fitted.transduction_ // 5 == halves)[coarse].all()
+    assert (fitted.transduction_ == truth)[~coarse].mean() > (fine.transduction_ == truth)[~coarse].mean() + 0.03
 
 
 def test_a_row_that_is_unsure_among_siblings_gets_its_parent():
-    X, _, parents, labels = families()
+    X, parents, labels = families()
     table = pa.table({"features": list(X), "label": labels.tolist()})
     run = sslspark.fit(table, classes=TAXONOMY, min_confidence=0.9, probabilities=True)
     for result in (
@@ -152,3 +157,24 @@ def test_a_row_that_is_unsure_among_siblings_gets_its_parent():
 def test_a_list_of_classes_alone_changes_nothing_without_text():
     X, _, y = blobs()
     assert (AutoLabeler().fit(X, y, classes=[0, 1, 2]).confidence_ == AutoLabeler().fit(X, y).confidence_).all()
+
+
+def test_a_coarse_label_binds_a_text_of_unknown_words():
+    table = pa.table({"text": [*tickets()[0]["text"].to_pylist(), "zzz qqq"], "label": [None] * 600 + ["billing"]})
+    run = sslspark.fit(table, classes=TAXONOMY, probabilities=True, min_confidence=0.9)
+    for result in (run.table, sslspark.predict(run.model, table, probabilities=True, min_confidence=0.9)):
+        row = result.to_pylist()[-1]
+        assert (row["prediction"], row["confidence"], row["probability_crash"]) == ("billing", 1, 0)
+
+
+@pytest.mark.parametrize("header", ["Topic\n", "class_name\n", "intents\n", ""])
+def test_the_header_of_a_list_of_classes_is_no_class(header, tmp_path):
+    (tmp_path / "classes.csv").write_text(header + "\n".join(NAMES))
+    assert sslspark.fit(tickets()[0], classes=tmp_path / "classes.csv").model.classes_.tolist() == sorted(NAMES)
+
+
+def test_numbered_classes_beside_a_named_other_and_sets_of_keywords():
+    table, truth = tickets()
+    rules = {code: {RULES[name], name} for code, name in enumerate(NAMES)}
+    result = sslspark.label(table, rules=rules, other="none")
+    assert accuracy(result, (truth[:, None] == NAMES).argmax(axis=1).astype(str)) > 0.85

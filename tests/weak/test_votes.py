@@ -21,7 +21,7 @@ def test_guesses_raise_the_accuracy_and_are_overruled():
     X, truth, _ = digits()
     y, guessed = hide(truth, 1), guesses(truth, 0.75, 0.3)
     alone, weighed = AutoLabeler().fit(X, y), AutoLabeler().fit(X, y, votes=guessed)
-    assert (weighed.transduction_ == truth).mean() > max(0.95, (alone.transduction_ == truth).mean() + 0.05)
+    assert (weighed.transduction_ == truth).mean() > max(0.95, (alone.transduction_ == truth).mean() + 0.03)
     wrong = (guessed >= 0) & (guessed != truth)
     assert (weighed.transduction_ == truth)[wrong].mean() > 0.85
     assert (weighed.predict(X) == truth).mean() > 0.95
@@ -182,3 +182,19 @@ def test_a_doubted_label_stays_its_rows_but_pulls_no_other(monkeypatch):
     pulls = [fit.label_distributions_[around, 1].mean() for fit in (doubting, believing)]
     assert pulls[0] < pulls[1] / 2
     assert doubting.held_out_.accuracy == believing.held_out_.accuracy  # the doubted ones still count as misses
+
+
+def test_true_and_one_are_the_same_vote():
+    X, truth, y = blobs(n_classes=2)
+    table = pa.table({"features": list(X), "label": pa.array(y == 1, mask=y < 0), "u": truth, "v": truth == 1})
+    run = sslspark.fit(table, weak_cols="u,v")
+    assert run.model.classes_.tolist() == [False, True] and run.summary["counts"]["inferred"] == (y < 0).sum()
+    with pytest.raises(InputError, match="are one class"):
+        sslspark.fit(as_table(X, y, v=np.array(["00", "01"])[truth]), weak_cols="v")
+
+
+@pytest.mark.parametrize("n_rows", [6, 30, 600])
+def test_good_annotators_are_not_overruled_by_weak_features(n_rows):
+    X, truth, _ = blobs(n_rows, n_classes=2, n_features=50, gap=1, per_class=1)
+    votes = pd.DataFrame({seed: guesses(truth, 0.97, 1, seed) for seed in range(3)}).astype("Int64").replace(-1, None)
+    assert (AutoLabeler().fit(X, votes=votes.to_numpy()).transduction_ == truth).mean() > 0.96

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit
 from sslspark.decision.priors import class_weights, stated_prior
 from sslspark.diagnostics import Diagnostics
+from sslspark.errors import InputError
 from sslspark.graph.build import GraphSettings
 from sslspark.io.frames import library_of, to_arrow
 from sslspark.methods.auto.fitting import fit_blend
@@ -86,6 +88,8 @@ class AutoLabeler(LabelSpreading):
         """
         if classes is None and votes is None and other is None:
             return self._fit(X, y, graph)
+        if sp.issparse(votes):
+            raise InputError("votes must be dense, with -1 to abstain, since a zero would be a vote for the class 0")
         listing = to_arrow(classes) if library_of(classes) else classes
         sources = WeakSources(None if classes is None else Taxonomy.of(listing), (), other)
         y = np.full(len(votes), UNLABELED) if y is None and votes is not None else y

@@ -29,11 +29,12 @@ from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
 from sslspark.validation.representativeness import Comparison
 
 # What each of the model's `PARTS` counts for before any label is held out, and how firmly.
-PRIOR, PULL = np.array([0.25, 0.7, 0.5, 0.4], np.float32), 4.0
-# Evidence that only agrees with itself is sure of its systematic mistakes too.
-UNVALIDATED = 0.6
+PRIOR, PULL = np.array([0.5, 0.7, 1.0, 0.5], np.float32), 4.0
+# Evidence that the features predict very well agrees with its own systematic mistakes too. Unless labels show
+# otherwise, all logits are damped until the student's factor is at most this.
+UNVALIDATED = 0.42
 # The teacher's rounds. With trusted labels it starts nearer its end, and each fold repeats them.
-ROUNDS, FEWER_ROUNDS = 8, 4
+ROUNDS, FEWER_ROUNDS = 8, 5
 # Above this many scores in the sample there are fewer folds.
 LARGE = 1 << 19
 MEMBERS_A_CLASS, FEWEST_MEMBERS, SPREADING_STEPS = 10, 100, 5
@@ -77,8 +78,7 @@ class Weighing:
         if self.weak.other is not None:
             rejector, measures = fit_rejector(sample, self._members(), *self._folds(), self.weak.other)
             model, chances = replace(model, rejector=rejector), rejector.chances(measures) * sample.placed
-        held_out, scale = None, UNVALIDATED if lesson else 1
-        weights = model.weights * scale
+        held_out, weights = None, self._damped(model.weights)
         if split and (lesson or self._blend_held_out) and len(split.tested) >= FEWEST_HELD_OUT:
             model, held_out = self._validated(model, split, chances)
             weights = model.weights
@@ -141,8 +141,6 @@ class Weighing:
         if blended := self._blend_held_out:
             _, own, places = np.intersect1d(numbers, blended.numbers, return_indices=True)
             parts[0, own] = blend_logits(blended.scores[places], self.known, self.corpus.n_classes)
-        elif self.blend:
-            model = replace(model, weights=model.weights * [0, 1, 1, 1])
         cautious, probabilities = comparison.are_easier(), np.empty(parts.shape[1:], np.float32)
 
         def chosen(used: np.ndarray) -> Weighed:
@@ -193,7 +191,10 @@ class Weighing:
         weights = np.zeros(len(prior), np.float32)
         weights[used] = likeliest_blend(scaled, y, np.ones(used.sum()), pull=PULL).weights * units
         # Labels that are easier than the corpus cannot show the mistakes that it holds.
-        return weights * (min(UNVALIDATED * prior.sum() / weights.sum(), 1) if cautious else 1)
+        return weights * (min(self._damped(prior).sum() / weights.sum(), 1) if cautious else 1)
+
+    def _damped(self, weights: np.ndarray) -> np.ndarray:
+        return weights * min(UNVALIDATED / (weights[1] * self.lesson.factor), 1) if self.lesson else weights
 
     def _folds(self) -> tuple[np.ndarray, int]:
         sample, split = self.screened.sample, self.split

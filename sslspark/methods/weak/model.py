@@ -138,7 +138,9 @@ class Weighed(Model):
     def probabilities(self, parts: np.ndarray, votes: Matrix, chances: np.ndarray | None) -> np.ndarray:
         """From the parts' logits, and the rejector's chances."""
         barred = (votes @ self.barred).toarray()
-        probabilities = softmax(np.tensordot(self.weights, parts, 1) + self.bias + BARRED * barred)
+        ruled_out = self.bias + BARRED * barred
+        probabilities = softmax(np.tensordot(self.weights, parts, 1) + ruled_out)
+        probabilities *= ruled_out >= ruled_out.max(axis=1, keepdims=True)
         if self.rejector is None or chances is None:
             return probabilities
         return self.rejector.applied(probabilities, chances * (barred[:, self.rejector.other] == 0))

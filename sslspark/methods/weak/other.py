@@ -17,7 +17,6 @@ from sslspark.methods.weak.sample import WeakSample
 from sslspark.validation.folds import testable_rows
 
 FEWEST_MEMBERS = 4
-ALPHA, STEPS = 0.95, 20
 # The part of the likeness to the nearest class in a row's remoteness, beside the log of the labels' reach. A lone class
 # is a small part of the corpus, whose far tail the log would stress; there the root is taken, and the parts are equal.
 LIKENESS_PART = 0.5
@@ -50,7 +49,7 @@ def fit_rejector(
     smoothed = walk[rows] @ (walk @ vectors)
     variances = vectors.var(axis=0)
     whitening = reciprocal(np.sqrt(variances + 3 * variances.mean()))
-    reached = _reached(sample, rows, own_folds * n_classes + y, (n_folds + 1) * n_classes)
+    reached = sample.spread(rows, own_folds * n_classes + y, (n_folds + 1) * n_classes)
     reached = reached.reshape(len(sample), n_folds + 1, n_classes)
 
     def reach(fold: int) -> np.ndarray:
@@ -84,17 +83,6 @@ def fit_rejector(
     corpus = np.union1d(np.flatnonzero(sample.placed & sample.drawn & ~sample.rows.labelled), rows[tested])
     limits = _thresholds(measures[corpus], guesses[corpus], np.isin(corpus, rows[tested]))
     return Rejector(other, centres, model, *limits), measures
-
-
-def _reached(sample: WeakSample, rows: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
-    """Label spreading from these rows, each in one of the columns."""
-    values = np.zeros((len(sample), width), np.float32)
-    values[rows, columns] = 1
-    for _ in range(STEPS):
-        values = sample.walk @ values
-        values *= ALPHA
-        values[rows, columns] += 1 - ALPHA
-    return sample.walk @ (sample.walk @ values)
 
 
 def _class_offsets(values: np.ndarray, y: np.ndarray, n_classes: int) -> np.ndarray:

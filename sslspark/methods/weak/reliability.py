@@ -10,6 +10,8 @@ from sslspark.supervision.targets import NAMES, VoteKinds
 PRIOR_ACCURACY, PRIOR_VOTES = 0.85, 50
 # A name in a text also raises the text's likeness to that name, so it counts for less than other votes.
 NAME_WEIGHT = 0.25
+# A model that a rule has taught knows what it matches, so beside that model the rule's own vote counts for less.
+RULE_WEIGHT = 0.5
 # A source with this many votes is noise if its agreement with the other evidence is within so many standard errors
 # of chance.
 FEWEST_JUDGED, BEYOND_CHANCE = 100, 3.0
@@ -23,6 +25,7 @@ class Reliability:
         self.counts = self.by_kind.getnnz(axis=1).astype(np.float32)
         self.chance = kinds.classes.mean(axis=1)
         self.is_column = (np.bincount(kinds.source)[kinds.source] > 1) if len(kinds) else np.zeros(0, bool)
+        self.is_rule = ~self.is_column | kinds.of_source(NAMES) | kinds.trusted
         # A rule that fires on more rows than a class is likely to have cannot be precise.
         most = np.where(self.is_column, 1, 0.9 * self.chance / np.maximum(coverage, 1e-9))
         self.prior = np.maximum(np.minimum(PRIOR_ACCURACY, most), self.chance + 0.3 * self.chance * (1 - self.chance))
@@ -43,6 +46,9 @@ class Reliability:
         pooled = (np.bincount(source, hits) + PRIOR_ACCURACY) / (np.bincount(source, counts[:, 0]) + 1)
         prior = self._even(np.where(self.is_column, np.minimum(pooled[source], 0.999), self.prior))
         return self._logs((shares * counts + PRIOR_VOTES * prior) / (counts + PRIOR_VOTES))
+
+    def beside_student(self, logs: np.ndarray) -> np.ndarray:
+        return logs * np.where(self.is_rule, RULE_WEIGHT, 1).astype(np.float32)[:, None]
 
     def noisy(self, logits: np.ndarray, labelled: np.ndarray) -> np.ndarray:
         """Which kinds are of sources that agree only by chance with all else, and with the `labelled` rows too.

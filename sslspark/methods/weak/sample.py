@@ -20,6 +20,7 @@ MOST_ROWS, FEWEST_ROWS, MOST_SCORES = 20_000, 4_000, 1 << 22
 # Where votes are scarce in a large corpus, up to this share of the sample is voted rows, and no kind is left out.
 VOTED_SHARE, FEWEST_VOTES = 0.6, 30
 NEIGHBOURS, LANDMARKS = 10, 1_000
+ALPHA, STEPS = 0.95, 20
 # What a row counts for in the regression. One without evidence of its own only repeats what the others taught.
 TRUSTED, VOTED, SILENT = 3.0, 1.0, 0.1
 RIDGE, JITTER, LINEAR_PART = 0.3, 0.02, 0.5
@@ -73,6 +74,16 @@ class WeakSample:
         links = sp.csr_matrix(((pairs[0] != pairs[1]).astype(np.float32), pairs), (len(self), len(self)))
         links += links.T
         return scale_rows(links, reciprocal(links @ np.ones(len(self), np.float32)))
+
+    def spread(self, rows: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
+        """Label spreading from these rows, each in one of the columns."""
+        values = np.zeros((len(self), width), np.float32)
+        values[rows, columns] = 1
+        for _ in range(STEPS):
+            values = self.walk @ values
+            values *= ALPHA
+            values[rows, columns] += 1 - ALPHA
+        return self.walk @ (self.walk @ values)
 
     @cached_property
     def regression(self) -> "Regression":

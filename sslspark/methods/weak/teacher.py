@@ -27,9 +27,13 @@ KERNEL_LEAD, DISCRIMINANT_LEAD, CENTROID_LEAD, NAME_LEAD, NEIGHBOUR_POWER = 1.5,
 BALANCE = 0.45
 # Some names are like every text and some like none; this much of the bias that would even them out is applied.
 NAME_BALANCE, BALANCING_ROUNDS = 0.7, 5
-# Mistakes in the evidence make the features look worse than they are, so their factor is raised by this much.
-FACTORS, GENEROSITY = np.array([0, 0.02, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5], np.float32), 2.5
-FEWEST_JUDGED, MOST_JUDGED_SCORES = 100, 1 << 17
+# The factors that are tried on the features' logits; and the middle and the spread of a prior on their logarithms.
+FACTORS, USUAL_FACTOR, FACTOR_SPREAD = np.geomspace(0.03, 1.4, 12, dtype=np.float32), 0.4, 1.0
+# The mistakes of rules and names come in clusters, which only features that count for this much more can overrule.
+GENEROSITY = 2.5
+FIRST_POWER = 0.7  # of the fine labels' reach, in the first probabilities
+# Fewer rows than this cannot show that the features should overrule a vote.
+FEWEST_JUDGED, MOST_JUDGED_SCORES = 25, 1 << 16
 
 
 class Lesson(NamedTuple):
@@ -37,6 +41,7 @@ class Lesson(NamedTuple):
     reliabilities: np.ndarray
     left_out: np.ndarray  # the student's logits for each row of the sample, had it not learned from that row
     posterior: np.ndarray
+    factor: float  # that the student's logits were given
 
 
 class Teacher:
@@ -45,6 +50,14 @@ class Teacher:
     def __init__(self, sample: WeakSample, reliability: Reliability, fixed: np.ndarray) -> None:
         self.sample, self.reliability, self.fixed = sample, reliability, fixed
         features = sample.inputs.features
+        # A row with no evidence has nothing to overrule, and teaches best when it is decided.
+        has_evidence = (np.ptp(fixed[:, fixed.max(axis=0) > BARRED / 2], axis=1) > 0) | (
+            sample.votes.getnnz(axis=1) > 0
+        )
+        is_guessed = sample.votes @ ~reliability.is_rule > 0
+        self.generosity = np.select([is_guessed, has_evidence], [1, GENEROSITY], 1 / FACTORS[0]).astype(np.float32)[
+            :, None
+        ]
         # The chance that two steps from a row lead back to it.
         self.returns = np.asarray(sample.walk.multiply(sample.walk.T).sum(axis=1))
         self.gaussians = None if sp.issparse(features) else TiedGaussians(features)
@@ -52,21 +65,26 @@ class Teacher:
     def teach(self, rows: np.ndarray, y: np.ndarray, n_rounds: int) -> Lesson:
         """With the trusted labels y of these rows of the sample."""
         sample, reliabilities = self.sample, self.reliability.first()
-        posterior, emphasis = softmax(self.fixed + sample.votes @ reliabilities), np.ones_like(sample.weights)
+        logits, emphasis = self.fixed + sample.votes @ reliabilities, np.ones_like(sample.weights)
+        if len(rows) and self.reliability.kinds.trusted[self.reliability.counts > 0].any():
+            # Only the fine labels tell siblings apart, and a round carries them just two steps.
+            reached = sample.spread(rows, y, logits.shape[1]) / np.maximum(np.bincount(y, minlength=logits.shape[1]), 1)
+            logits = logits + FIRST_POWER * np.log(faded(normalised(reached), np.array([0.1])), dtype=np.float32)
+        posterior = softmax(logits)
         emphasis[rows] = TRUSTED
         for _ in range(n_rounds):
             posterior[rows] = y[:, None] == np.arange(posterior.shape[1])
             student, left_out, neighbours = self._witnesses(posterior)
             own = self.fixed + sample.votes @ reliabilities
             own[rows] = BARRED * (posterior[rows] == 0)
-            worth = _worth(neighbours + left_out, own)
-            student, left_out = student.scaled(worth), worth * left_out
-            logits = self.fixed + worth * neighbours + left_out
+            worth = np.minimum(_worth(neighbours + left_out, own) * self.generosity, 1)
+            logits = self.fixed + worth * (neighbours + left_out)
             judged = softmax(logits + sample.votes @ reliabilities)
             judged[rows] = posterior[rows]
             reliabilities = self.reliability.learned(judged, emphasis)
             posterior = softmax(logits + sample.votes @ reliabilities)
-        return Lesson(student, reliabilities, left_out, posterior)
+        factor, reliabilities = _worth(left_out, own), self.reliability.beside_student(reliabilities)
+        return Lesson(student.scaled(factor), reliabilities, factor * left_out, posterior, float(factor))
 
     def _witnesses(self, posterior: np.ndarray) -> tuple[KernelModel, np.ndarray, np.ndarray]:
         sample, regression, placed = self.sample, self.sample.regression, self.sample.placed[:, None]
@@ -125,13 +143,15 @@ def lead_scale(scores: np.ndarray, lead: float) -> np.float32:
 def _worth(logits: np.ndarray, own: np.ndarray) -> np.float32:
     """How far to believe the features: by the factor on their logits that best predicts each row's `own` evidence."""
     rows = np.flatnonzero(np.ptp(own[:, own.max(axis=0) > BARRED / 2], axis=1) > 0)
-    rows = rows[:: len(rows) * logits.shape[1] // MOST_JUDGED_SCORES + 1]
+    rows = rows[:: len(rows) // max(MOST_JUDGED_SCORES // logits.shape[1], 20 * FEWEST_JUDGED) + 1]
+    if len(rows) == 0:
+        return np.float32(USUAL_FACTOR)
     # The classes' shares are no merit of the features.
-    logits, likelihoods = logits[rows], softmax(own[rows])
-    shares = np.log(likelihoods.mean(axis=0) + 1e-9) if len(rows) else 0
-    centred = logits - logits.mean(axis=0) if len(rows) else logits
+    centred, likelihoods = logits[rows] - logits[rows].mean(axis=0), softmax(own[rows])
+    shares = np.log(likelihoods.mean(axis=0) + 1e-9)
     fits = [np.log(row_sums(softmax(factor * centred + shares) * likelihoods)).sum() for factor in FACTORS]
-    return np.float32(min(GENEROSITY * FACTORS[np.argmax(fits)], 1) if len(rows) >= FEWEST_JUDGED else 1)
+    best = FACTORS[np.argmax(fits - (np.log(FACTORS / USUAL_FACTOR) / FACTOR_SPREAD) ** 2 / 2)]
+    return min(best, np.float32(len(rows) / FEWEST_JUDGED) ** 2)
 
 
 def _sureness(posterior: np.ndarray) -> np.ndarray:
