@@ -69,7 +69,7 @@ def guesses(data: Data) -> None:
     from cleanlab.classification import CleanLearning
 
     headings = "ours", "labels alone", "guesses as labels", "logistic on those", "CleanLearning", "with pure noise"
-    print_header("data", "errors", *headings)
+    print_header("data", "errors", *headings, "our interval holds")
     figures = []
     for name in TEXTS:
         X, truth = data.load(name)
@@ -79,8 +79,9 @@ def guesses(data: Data) -> None:
             noise = np.where(guessed >= 0, rng.integers(truth.max() + 1, size=len(y)), -1)
             merged = np.where(y >= 0, y, guessed)
             taught = X[merged >= 0], merged[merged >= 0]
+            ours = AutoLabeler().fit(X, y, votes=guessed)
             predictions = (
-                AutoLabeler().fit(X, y, votes=guessed).transduction_,
+                ours.transduction_,
                 AutoLabeler().fit(X, y).transduction_,
                 AutoLabeler().fit(X, merged).transduction_,
                 _logistic().fit(*taught).predict(X),
@@ -88,8 +89,10 @@ def guesses(data: Data) -> None:
                 AutoLabeler().fit(X, y, votes=noise).transduction_,
             )
             figures.append([accuracy(predicted, truth, y) for predicted in predictions])
-            print_row(name, errors, *figures[-1])
-    print_row("mean", "", *np.mean(figures, axis=0))
+            low, high = ours.held_out_.interval()
+            holds = low <= figures[-1][0] / 100 <= high if ours.held_out_.representative.any() else "none given"
+            print_row(name, errors, *figures[-1], holds)
+    print_row("mean", "", *np.mean(figures, axis=0), "")
 
 
 def annotators(data: Data) -> None:

@@ -21,7 +21,7 @@ from sslspark.solvers.objective import affine
 PARTS = ("trusted labels", "taught model", "votes", "class names")
 # The logit of a class that cannot be a row's.
 BARRED = np.float32(-1e4)
-# The share of the probability that is spread evenly before a logarithm is taken.
+# Beside other evidence, this share of the blend's probability is spread evenly, so that it can be overruled.
 SMOOTHING = 0.05
 
 
@@ -125,7 +125,7 @@ class Weighed(Model):
         novelty = novelty_beyond(reader.squared_radius, squared_norms(inputs.points), placed)
         familiar = np.where(novelty > 0, (1 - novelty) ** 2, 1).astype(np.float32)[:, None]
         parts = [
-            blend_logits(blended, self.known, len(self.bias)) if self.blend else none,
+            self.blend_logits(blended) if self.blend else none,
             self.student.values(inputs) * familiar if self.student else none,
             votes @ self.reliabilities,
             self.names.logits(X) * familiar if self.names else none,
@@ -134,6 +134,14 @@ class Weighed(Model):
         is_voted = np.asarray(abs(parts[2]).sum(axis=1) + votes @ self.barred.getnnz(axis=1)) > 0
         probabilities = self.probabilities(np.stack(parts), votes, chances)
         return Evidence(probabilities, np.where(is_voted | (placed & bool(self.rejector)), 0, novelty))
+
+    def blend_logits(self, scores: Scores) -> np.ndarray:
+        """A class without a trusted label gets what a class gets on average."""
+        smoothing = np.array([SMOOTHING if self.student else 1e-6])
+        own = np.log(faded(scores.distributions(len(self.known)), smoothing), dtype=np.float32)
+        logits = np.zeros((len(scores), len(self.bias)), np.float32)
+        logits[:, self.known] = own - own.mean(axis=1, keepdims=True)
+        return logits
 
     def probabilities(self, parts: np.ndarray, votes: Matrix, chances: np.ndarray | None) -> np.ndarray:
         """From the parts' logits, and the rejector's chances."""
@@ -144,11 +152,3 @@ class Weighed(Model):
         if self.rejector is None or chances is None:
             return probabilities
         return self.rejector.applied(probabilities, chances * (barred[:, self.rejector.other] == 0))
-
-
-def blend_logits(scores: Scores, known: np.ndarray, n_classes: int) -> np.ndarray:
-    """A class without a trusted label gets what a class gets on average."""
-    own = np.log(faded(scores.distributions(len(known)), np.array([SMOOTHING])), dtype=np.float32)
-    logits = np.zeros((len(scores), n_classes), np.float32)
-    logits[:, known] = own - own.mean(axis=1, keepdims=True)
-    return logits

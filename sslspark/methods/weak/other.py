@@ -4,14 +4,13 @@ Two measures say how unlike the classes a row is. Held-out members of the classe
 corpus has more rows than they would explain, the excess is of no class.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import special
 
 from sslspark.arrays import reciprocal, unit_length
 from sslspark.errors import InputError
 from sslspark.graph.aggregates import membership
+from sslspark.methods.weak.members import Members
 from sslspark.methods.weak.model import Rejector
 from sslspark.methods.weak.sample import WeakSample
 from sslspark.validation.folds import testable_rows
@@ -23,14 +22,6 @@ LIKENESS_PART = 0.5
 # The prior on each measure's slope and limit, in standard deviations of the members: the means, and their spreads.
 PRIOR, PRIOR_SPREADS = np.array([np.log(3), np.log(3), 2.5, 2.4]), np.array([0.4, 0.4, 0.7, 0.7])
 QUANTILE_STEPS = 10
-
-
-class Members(NamedTuple):
-    """Rows of the sample that are known to be in a class; and every row's likeliest class, were there no others."""
-
-    rows: np.ndarray
-    y: np.ndarray
-    guesses: np.ndarray
 
 
 def fit_rejector(
