@@ -26,7 +26,7 @@ test-s3: .venv/.dev .venv-s3/.ready java
 	$(BIN)/pytest tests/io/test_s3.py
 
 # The encoders against Sentence Transformers, and the models that only it runs.
-test-torch: .venv/.dev .venv/.embed
+test-torch: .venv/.dev-torch
 	$(BIN)/pytest tests/features/test_torch.py
 
 lint: .venv/.dev
@@ -49,7 +49,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/.dev .venv/.embed .venv/.benchmarks: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.dev-torch .venv/.benchmarks: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 

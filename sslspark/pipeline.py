@@ -5,6 +5,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_random_state
 
@@ -114,7 +115,8 @@ def connect(method: Solver, corpus: Corpus, cache: StageCache) -> Corpus:
         projection = cache.projection(dataset, settings, fit)
         points = projection.place_all(corpus)
         if graph is None and method._connects and not corpus.supervision.is_only_weak:
-            k = settings._k(points, corpus.n_classes)
+            supervision = corpus.supervision
+            k = settings._k(points, np.count_nonzero(supervision.counts) if supervision.weak else corpus.n_classes)
             build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
             graph = cache.graph(dataset, projection, settings, k, build)
     return replace(corpus, placement=(projection, points), graph=graph)

@@ -46,8 +46,11 @@ def read_rules(rules: Any) -> list[Rule]:
     require_column(table.column_names, "label", "in `rules`")
     if not (regex_col := find_column(table.column_names, "regex")):
         require_column(table.column_names, "keyword", "in `rules`, which needs that or 'regex'")
-    # Spaces at the ends of a regular expression are part of it.
     regexes = plain(table[regex_col]).to_pylist() if regex_col else [None] * len(table)
+    # Spaces at the ends of a regular expression are part of it, unless one follows each of a file's separators.
+    later = [cell for column in table.columns[1:] for cell in column.to_pylist() if str(cell or "").strip()]
+    if len(later) > 1 and all(str(cell).startswith(" ") and not cell.endswith(" ") for cell in later):
+        regexes = [regex and regex.removeprefix(" ") for regex in regexes]
     rows = enumerate(zip(cells(table, "label"), cells(table, "keyword"), regexes, strict=True), 1)
     return list(dict.fromkeys(_rule(number, *row) for number, row in rows if row != (None, None, None)))
 

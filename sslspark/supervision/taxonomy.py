@@ -21,6 +21,7 @@ NAME_COLUMNS = ("name", "label", "class", "classes", "category")
 HEADER = re.compile(
     r"((class|label|category|topic|intent|tag|type)(e?s)?|categories)?[ _-]?(names?|ids?|title)?", re.IGNORECASE
 )
+MOST_TITLE_ROWS = 3
 NOTES = re.compile(r"desc|def|explan|meaning|parent|super|coarse", re.IGNORECASE)
 
 
@@ -110,9 +111,17 @@ def _entries(classes: Any, label_col: str | None) -> Iterable[tuple[Any, Any, An
         ):
             raise InputError(f"`classes` has a column {name!r}; call it description or parent, or leave it out")
     column = found or (names[0] if len(names) == 1 else require_column(names, NAME_COLUMNS[0], "in `classes`"))
-    rows = zip(*(cells(table, name) for name in (column, "description", "parent")), strict=True)
-    if found is None:  # a single column may do without a header
-        logger.warning(
-            f"the list of classes has no header that is known, such as name, so {column!r} is taken for a class"
-        )
-    return [*[(column, None, None)] * (found is None), *(row for row in rows if row[0] is not None)]
+    rows = [
+        row
+        for row in zip(*(cells(table, name) for name in (column, "description", "parent")), strict=True)
+        if row[0] is not None
+    ]
+    if found:
+        return rows
+    if column.startswith("```"):
+        raise InputError("the list of classes begins with ```, as in Markdown; remove that line and the last")
+    for place, (name, *_) in enumerate(rows[:MOST_TITLE_ROWS], 1):
+        if str(name).casefold() in NAME_COLUMNS and " " in column.strip():  # the header, under a title
+            return rows[place:]
+    logger.warning(f"the list of classes has no known header, such as name, so {column!r} is taken for a class")
+    return [(column, None, None), *rows]

@@ -167,7 +167,7 @@ def test_a_coarse_label_binds_a_text_of_unknown_words():
         assert (row["prediction"], row["confidence"], row["probability_crash"]) == ("billing", 1, 0)
 
 
-@pytest.mark.parametrize("header", ["Topic\n", "class_name\n", "intents\n", ""])
+@pytest.mark.parametrize("header", ["Topic\n", "class_name\n", "intents\n", "Our ticket classes\nname\n", ""])
 def test_the_header_of_a_list_of_classes_is_no_class(header, tmp_path):
     (tmp_path / "classes.csv").write_text(header + "\n".join(NAMES))
     assert sslspark.fit(tickets()[0], classes=tmp_path / "classes.csv").model.classes_.tolist() == sorted(NAMES)
@@ -178,3 +178,8 @@ def test_numbered_classes_beside_a_named_other_and_sets_of_keywords():
     rules = {code: {RULES[name], name} for code, name in enumerate(NAMES)}
     result = sslspark.label(table, rules=rules, other="none")
     assert accuracy(result, (truth[:, None] == NAMES).argmax(axis=1).astype(str)) > 0.85
+
+
+def test_a_space_is_part_of_a_regex_unless_it_follows_every_separator():
+    assert read_rules(pa.table({"label": ["a"], "regex": [" war "]}))[0].pattern == " war "
+    assert read_rules(pa.table({"label": ["a", "b"], "regex": [" ^war", " peace"]}))[0].pattern == "^war"
