@@ -19,20 +19,17 @@ from sslspark.errors import InputError
 from sslspark.log import RunLog
 from sslspark.params import as_list
 from sslspark.supervision.hierarchy import Hierarchy
-from sslspark.supervision.marks import GAP_MARKS, may_be_mark
 from sslspark.supervision.patterns import Rule, keyword_pattern
 from sslspark.supervision.rules import USES_OF_A_CLASS, class_name, some_names
 from sslspark.supervision.slips import CAMEL_HUMP, slips
-from sslspark.supervision.sources import MOST_CLASSES, count_labels
 from sslspark.supervision.targets import COARSE, NAMES, VoteKinds, WeakEvidence
-from sslspark.supervision.tasks import measurements
 from sslspark.supervision.taxonomy import Taxonomy
-from sslspark.supervision.voters import Voters, vote_column, vote_key
+from sslspark.supervision.vote_columns import survey_votes
+from sslspark.supervision.voters import Voters, vote_key
 
 MOST_RELIABILITIES = 1 << 24
-# Among many votes, a value that only votes hold, and fewer than this, is a stray answer and no class.
-FEWEST_VOTES, MANY_VOTES = 3, 100
-ABSTENTIONS = {*GAP_MARKS, "-1", "abstain", ""}
+# With more classes, the sample would have too few rows for each name to be matched to a cluster.
+MOST_NAMES = 2_000
 
 
 class Settled(NamedTuple):
@@ -94,60 +91,33 @@ class WeakSources:
 
     def settle(self, blocks: Blocks[TableBlock], columns: Columns, labels: pa.Array, log: RunLog) -> Settled:
         """`labels` are the distinct trusted ones, coarse and fine."""
-        taxonomy = self.taxonomy or Taxonomy({}, {}, {})
+        taxonomy, given, other = self.taxonomy or Taxonomy({}, {}, {}), labels.to_pylist(), as_list(self.other)
         families = {vote_key(name): list(map(vote_key, below)) for name, below in taxonomy.families.items()}
-        stated = [
-            *labels.to_pylist(),
-            *(self.allowed or []),
-            *(rule.label for rule in self.rules),
-            *as_list(self.other),
-        ]
-        spellings = {vote_key(label): label for label in reversed(stated)}
         self._refuse_unlisted(families)
-        self._refuse_slips(labels.to_pylist())
+        self._refuse_slips(given)
+        stated = [*given, *(self.allowed or []), *(rule.label for rule in self.rules), *other]
+        spellings = {vote_key(label): label for label in reversed(stated)}
         kinds = [Kind(rule.name, vote_key(rule.label), rule.pattern) for rule in self.rules]
         if columns.weak_cols:
-            counts = blocks.map(_count_votes, names=columns.weak_cols).sum()
-            kinds += self._column_kinds(dict(zip(columns.weak_cols, counts, strict=True)), spellings, log)
-        given = set(map(vote_key, labels.to_pylist()))
-        wordings = self._wordings() if columns.text_col else {}
-        keys = given | {kind.key for kind in kinds} | wordings.keys() | set(map(vote_key, as_list(self.other)))
-        # A parent stands for those of its classes that have evidence of their own, or else for them all.
-        for parent in sorted(keys & families.keys(), key=lambda parent: len(families[parent])):
-            keys |= set() if keys & set(families[parent]) else set(families[parent])
-        ordered = sorted(keys - families.keys())
-        classes = _typed([spellings[key] for key in ordered], labels.type)
-        order = sorted(range(len(classes)), key=classes.to_pylist().__getitem__)
-        classes, codes = classes.take(pa.array(order, pa.int64())), {ordered[at]: code for code, at in enumerate(order)}
+            voted = survey_votes(blocks, columns.weak_cols, spellings, bool(self.taxonomy), self.unlabeled, log)
+            spellings |= voted.new_labels
+            kinds += [Kind(name, key) for name, keys in voted.keys.items() for key in keys]
+        wordings = self._wordings() if columns.text_col and len(taxonomy.labels) <= MOST_NAMES else {}
+        spoken_for = {*map(vote_key, given + other), *(kind.key for kind in kinds), *wordings}
+        classes, codes = _ordered({key: spellings[key] for key in _leaves(spoken_for, families)}, labels.type)
         families = {parent: kept for parent, below in families.items() if (kept := [k for k in below if k in codes])}
         parents = sorted(families, key=lambda parent: (len(families[parent]), parent))
         names = {key: _words(spellings[key]) for key in wordings}
         kinds += [Kind(NAMES, key, keyword_pattern(name)) for key, name in names.items() if _has_letters(name)]
         kinds += [Kind(COARSE, parent) for parent in parents]
-        if len(kinds) * len(codes) > MOST_RELIABILITIES:
-            raise InputError(
-                f"{len(kinds):,} kinds of vote (a rule, a class name, or a column's value) for {len(codes):,} classes "
-                f"are too many: their product may be {MOST_RELIABILITIES:,} at most"
-            )
-
-        def masks(keys: Sequence[str]) -> np.ndarray:
-            marked = np.zeros((len(keys), len(codes)), bool)
-            for row, key in zip(marked, keys, strict=True):
-                row[[codes[one] for one in families.get(key, [key])]] = True
-            return marked
-
-        sources = {name: index for index, name in enumerate(dict.fromkeys(kind.source for kind in kinds))}
+        vote_kinds = _vote_kinds(kinds, spellings, codes, families)
+        typed_parents = _typed([spellings[key] for key in parents], labels.type)
         return Settled(
             classes,
-            VoteKinds(
-                tuple(sources),
-                np.array([sources[kind.source] for kind in kinds], int),
-                tuple(str(spellings[kind.key]) for kind in kinds),
-                masks([kind.key for kind in kinds]),
-            ),
+            vote_kinds,
             _voters(kinds, columns),
-            Hierarchy(_typed([spellings[key] for key in parents], labels.type), masks(parents)) if parents else None,
-            None if self.other is None else codes[vote_key(self.other)],
+            Hierarchy(typed_parents, vote_kinds.classes[vote_kinds.trusted]) if parents else None,
+            codes[vote_key(self.other)] if other else None,
             [wordings.get(key, "") for key in codes],
         )
 
@@ -164,41 +134,14 @@ class WeakSources:
             raise InputError(f"`rules` has labels that are not among the classes: {some_names(outside)}")
 
     def _refuse_slips(self, given: list[Any]) -> None:
-        counts = Counter(str(rule.label) for rule in self.rules) | Counter(
-            dict.fromkeys(map(str, given), USES_OF_A_CLASS)
-        )
-        keyed = {vote_key(label): count for label, count in counts.items()}
-        for slip, usual in slips(keyed).items() if self.rules and self.taxonomy is None else ():
+        if self.taxonomy or not self.rules:
+            return
+        counts = Counter(vote_key(rule.label) for rule in self.rules)
+        counts |= Counter(dict.fromkeys(map(vote_key, given), USES_OF_A_CLASS))
+        for slip, usual in slips(counts).items():
             raise InputError(
                 f"`rules` has the label {slip!r}, one slip away from {usual!r}; correct it, or list both in `classes`"
             )
-
-    def _column_kinds(self, columns: dict[str, Counter], spellings: dict[str, Any], log: RunLog) -> list[Kind]:
-        """Adds to the `spellings` those classes that only the votes hold."""
-        totals, voted = Counter[str](), dict[str, Any]()
-        for value, count in sorted(
-            (pair for counts in columns.values() for pair in counts.items()), key=lambda pair: -pair[1]
-        ):
-            totals[vote_key(value)] += count
-            voted.setdefault(vote_key(value), value)
-        silent = (ABSTENTIONS - spellings.keys()) | set(map(vote_key, as_list(self.unlabeled)))
-        new = {key: count for key, count in totals.items() if key not in spellings and key not in silent}
-        if self.taxonomy is None:
-            if fractions := measurements(new):
-                raise InputError(f"`weak_cols` must hold labels, but has measurements such as {fractions[0]}")
-            mistyped = slips(new | {key: totals.total() for key in spellings})
-            fewest = FEWEST_VOTES if totals.total() >= MANY_VOTES else 1
-            kept = [key for key in new if new[key] >= fewest and key not in mistyped and not may_be_mark(key)]
-            spellings |= {key: voted[key] for key in kept}
-        if strays := [key for key in new if key not in spellings]:
-            shown, count = some_names([voted[key] for key in strays]), sum(new[key] for key in strays)
-            if count == sum(count for key, count in totals.items() if key not in silent):
-                raise InputError(f"no vote in `weak_cols` names a class; they hold {shown}")
-            log.warn(f"{count:,} vote(s) in `weak_cols` name no class, and abstain: {shown}")
-        keys = {name: sorted(set(map(vote_key, counts)) - silent - set(strays)) for name, counts in columns.items()}
-        if mute := [name for name in columns if not keys[name]]:
-            log.warn(f"{len(mute):,} of `weak_cols` hold no vote: {some_names(mute)}")
-        return [Kind(name, key) for name in columns for key in keys[name]]
 
     def _wordings(self) -> dict[str, str]:
         if self.taxonomy is None:
@@ -209,6 +152,36 @@ class WeakSources:
         return {key: wording for key, wording in wordings.items() if wording}
 
 
+def _leaves(keys: set[str], families: dict[str, list[str]]) -> list[str]:
+    """A parent stands for those of its classes that have evidence of their own, or else for them all."""
+    for parent in sorted(keys & families.keys(), key=lambda parent: len(families[parent])):
+        keys = keys if keys & set(families[parent]) else keys | set(families[parent])
+    return sorted(keys - families.keys())
+
+
+def _ordered(labels: dict[str, Any], kind: pa.DataType) -> tuple[pa.Array, dict[str, int]]:
+    """The labels in this type and in its order, and each one's place by its key."""
+    typed, keys = _typed(labels.values(), kind), list(labels)
+    order = pc.sort_indices(typed) if labels else pa.array([], pa.int64())
+    return typed.take(order), {keys[place]: code for code, place in enumerate(order.to_pylist())}
+
+
+def _vote_kinds(
+    kinds: Sequence[Kind], spellings: dict[str, Any], codes: dict[str, int], families: dict[str, list[str]]
+) -> VoteKinds:
+    if len(kinds) * len(codes) > MOST_RELIABILITIES:
+        raise InputError(
+            f"{len(kinds):,} kinds of vote (a rule, a class name, or a column's value) for {len(codes):,} classes "
+            f"are too many: their product may be {MOST_RELIABILITIES:,} at most"
+        )
+    masks = np.zeros((len(kinds), len(codes)), bool)
+    for mask, kind in zip(masks, kinds, strict=True):
+        mask[[codes[key] for key in families.get(kind.key, [kind.key])]] = True
+    sources = {name: index for index, name in enumerate(dict.fromkeys(kind.source for kind in kinds))}
+    source = np.array([sources[kind.source] for kind in kinds], int)
+    return VoteKinds(tuple(sources), source, tuple(str(spellings[kind.key]) for kind in kinds), masks)
+
+
 def _voters(kinds: Sequence[Kind], columns: Columns) -> Voters:
     looked_up: dict[str, dict[str, int]] = {}
     for index, kind in enumerate(kinds):
@@ -217,19 +190,6 @@ def _voters(kinds: Sequence[Kind], columns: Columns) -> Voters:
     patterns = tuple((kind.pattern, index) for index, kind in enumerate(kinds) if kind.pattern)
     coarse = looked_up.pop(COARSE, {})
     return Voters(len(kinds), looked_up, tuple(columns.rule_cols or columns.text_col or ()), patterns, coarse)
-
-
-def _count_votes(block: TableBlock, names: Sequence[str]) -> tuple[Counter, ...]:
-    counts = []
-    for name in names:
-        column = vote_column(block, name)
-        distinct = column.null_count < len(column) and len(column.unique())
-        if distinct > MOST_CLASSES:
-            raise InputError(f"column {name!r} has over {MOST_CLASSES:,} different values, so it holds no votes")
-        counts.append(
-            Counter({value: n for value, n in count_labels(column).items() if value == value} if distinct else ())
-        )
-    return tuple(counts)
 
 
 def _typed(labels: Iterable[Any], kind: pa.DataType) -> pa.Array:

@@ -18,6 +18,7 @@ from sslspark.features.embedding import ENGLISH, MULTILINGUAL, suited_model
 from sslspark.features.encoder import Encoder
 from sslspark.persistence.model import TableModel
 from tests.runs import texts
+from tests.support import CONNECT, SPARK
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # No two share a word, so only a model of their meaning can group them.
@@ -103,7 +104,7 @@ def test_a_run_on_terms_mentions_the_encoder():
     assert "embed=" not in repr(fit(TABLE, embed="auto"))
 
 
-@pytest.mark.parametrize("kind", ["spark", "connect"])
+@pytest.mark.parametrize("kind", [SPARK, CONNECT])
 def test_the_executors_get_the_model_from_the_driver(kind, folder, request, monkeypatch):
     """The folder is gone by the time that they encode."""
     session, ship = request.getfixturevalue(kind), Encoder.ship

@@ -11,6 +11,7 @@ import pytest
 import sslspark
 from sslspark.io.sheets import write_sheet
 from tests.runs import reused, run, summary
+from tests.support import CONNECT, SPARK
 from tests.weak.tickets import NAMES, RULES, TAXONOMY, accuracy, tickets
 
 
@@ -88,7 +89,7 @@ def test_a_sheet_lists_the_classes_only_if_they_were_given(files):
     assert "classes" not in sslspark.suggest_rows(frame, budget=4, rules=RULES)
 
 
-@pytest.mark.parametrize("kind", ["spark", "connect"])
+@pytest.mark.parametrize("kind", [SPARK, CONNECT])
 def test_spark_gives_the_local_result(kind, files, request):
     frame, truth = files
     frame["label"] = np.where(

@@ -51,13 +51,12 @@ class Teacher:
         self.sample, self.reliability, self.fixed = sample, reliability, fixed
         features = sample.inputs.features
         # A row with no evidence has nothing to overrule, and teaches best when it is decided.
-        has_evidence = (np.ptp(fixed[:, fixed.max(axis=0) > BARRED / 2], axis=1) > 0) | (
-            sample.votes.getnnz(axis=1) > 0
+        has_evidence, is_guessed = (
+            _is_telling(fixed) | (sample.votes.getnnz(axis=1) > 0),
+            sample.votes @ ~reliability.is_rule,
         )
-        is_guessed = sample.votes @ ~reliability.is_rule > 0
-        self.generosity = np.select([is_guessed, has_evidence], [1, GENEROSITY], 1 / FACTORS[0]).astype(np.float32)[
-            :, None
-        ]
+        generosity = np.select([is_guessed > 0, has_evidence], [1, GENEROSITY], 1 / FACTORS[0])
+        self.generosity = generosity.astype(np.float32)[:, None]
         # The chance that two steps from a row lead back to it.
         self.returns = np.asarray(sample.walk.multiply(sample.walk.T).sum(axis=1))
         self.gaussians = None if sp.issparse(features) else TiedGaussians(features)
@@ -97,10 +96,8 @@ class Teacher:
         fitted, student = regression.fit(targets)
         on_kernel = regression.left_out(fitted, targets)
         slopes, linear = self._linear(posterior, weighted)
-        first, second = (
-            lead_scale(on_kernel[sample.placed], KERNEL_LEAD),
-            lead_scale(linear[sample.placed], DISCRIMINANT_LEAD if self.gaussians else CENTROID_LEAD),
-        )
+        first = lead_scale(on_kernel[sample.placed], KERNEL_LEAD)
+        second = lead_scale(linear[sample.placed], DISCRIMINANT_LEAD if self.gaussians else CENTROID_LEAD)
         student = student.scaled(first)
         student = replace(student, on_features=student.on_features + second * slopes)
         return student, (first * on_kernel + second * linear) * placed, neighbours
@@ -142,7 +139,7 @@ def lead_scale(scores: np.ndarray, lead: float) -> np.float32:
 
 def _worth(logits: np.ndarray, own: np.ndarray) -> np.float32:
     """How far to believe the features: by the factor on their logits that best predicts each row's `own` evidence."""
-    rows = np.flatnonzero(np.ptp(own[:, own.max(axis=0) > BARRED / 2], axis=1) > 0)
+    rows = np.flatnonzero(_is_telling(own))
     rows = rows[:: len(rows) // max(MOST_JUDGED_SCORES // logits.shape[1], 20 * FEWEST_JUDGED) + 1]
     if len(rows) == 0:
         return np.float32(USUAL_FACTOR)
@@ -152,6 +149,11 @@ def _worth(logits: np.ndarray, own: np.ndarray) -> np.float32:
     fits = [np.log(row_sums(softmax(factor * centred + shares) * likelihoods)).sum() for factor in FACTORS]
     best = FACTORS[np.argmax(fits - (np.log(FACTORS / USUAL_FACTOR) / FACTOR_SPREAD) ** 2 / 2)]
     return min(best, np.float32(len(rows) / FEWEST_JUDGED) ** 2)
+
+
+def _is_telling(logits: np.ndarray) -> np.ndarray:
+    """Which rows favour some of the classes that any row can have."""
+    return np.ptp(logits[:, logits.max(axis=0) > BARRED / 2], axis=1) > 0
 
 
 def _sureness(posterior: np.ndarray) -> np.ndarray:

@@ -34,11 +34,7 @@ def explained(labelled: Labelled, numbers: np.ndarray | None = None, with_terms:
     )
     predictions = labelled.scores.map(_inferred, corpus.supervision.labels, asked).keep()
     given, causes = labelled_causes(corpus, predictions)
-    rate = (
-        1
-        if numbers is not None and len(numbers) <= MEASURED_ROWS
-        else MEASURED_ROWS / (corpus.n_rows if numbers is None else len(numbers))
-    )
+    rate = MEASURED_ROWS / max(corpus.n_rows if numbers is None else len(numbers), 1)
     model = labelled.model.model
     explainer = Explainer(
         plain(look_up(source.blocks, given, [])[0]),
@@ -80,8 +76,7 @@ class Explainer:
             "votes": self._votes(rows.X[asked], votes[asked], y) if votes is not None else _no_lists(len(y)),
             "terms": self.effects.strongest(table, y) if self.effects else _no_lists(len(y)),
         }
-        parts = "terms" if not self.effects or not self.effects.splitter.edges else "columns"
-        parts += " and terms" * bool(self.effects and self.effects.splitter.edges and self.effects.splitter.texts)
+        parts = self.effects.splitter.heading if self.effects else ""
         headed = {"votes: ": lists["votes"], f"{parts}: ": lists["terms"], "labelled rows: ": lists["labelled_rows"]}
         outcome = pa.array(["", "; given", "; fits no class"], TEXT).take(
             np.where(rows.labelled[asked], 1, 2 * (y == self.other))

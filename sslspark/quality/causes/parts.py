@@ -51,6 +51,10 @@ class Splitter:
     def names(self) -> list[str]:
         return [*self.texts, *self.edges]
 
+    @property
+    def heading(self) -> str:
+        return " and ".join(["terms"] * bool(self.texts) + ["columns"] * bool(self.edges))
+
     def parts(self, table: pa.Table) -> Iterator[Parts]:
         for name in self.texts:
             yield _words(name, plain(table[name]))
@@ -68,7 +72,7 @@ class Splitter:
                 column = pc.if_else(dropped, lent, plain(table[parts.name]))
             else:
                 starts = np.searchsorted(parts.rows[~dropped], np.arange(len(table) + 1))
-                kept = pa.LargeListArray.from_arrays(starts, parts.words.filter(~dropped))
+                kept = pa.LargeListArray.from_arrays(starts, parts.words.filter(pa.array(~dropped)))
                 column = pc.replace_substring(pc.binary_join(kept, pa.scalar(" ", pa.large_string())), " \x1f", "")
             table = table.set_column(table.column_names.index(parts.name), parts.name, column)
             rows.append(parts.rows[dropped])
