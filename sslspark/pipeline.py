@@ -115,8 +115,8 @@ def connect(method: Solver, corpus: Corpus, cache: StageCache) -> Corpus:
         projection = cache.projection(dataset, settings, fit)
         points = projection.place_all(corpus)
         if graph is None and method._connects and not corpus.supervision.is_only_weak:
-            supervision = corpus.supervision
-            k = settings._k(points, np.count_nonzero(supervision.counts) if supervision.weak else corpus.n_classes)
+            n_spread = int(np.count_nonzero(corpus.supervision.counts)) if corpus.supervision.weak else corpus.n_classes
+            k = settings._k(points, n_spread)
             build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
             graph = cache.graph(dataset, projection, settings, k, build)
     return replace(corpus, placement=(projection, points), graph=graph)
