@@ -33,6 +33,8 @@ from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
 DOUBTED, FEWEST_UNDOUBTED = 0.8, 2
 # A right label looks wrong too if it is alone in its part of a class, as among few labels, or of a much rarer class.
 FEWEST_JUDGES, WELL_COVERED, RARER = 60, 20, 3
+# A few confident misses are the model's own, unless this share of the labels is in doubt or it is this often right.
+NOISY_SHARE, SELDOM_WRONG = 0.05, 0.9
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class FittedBlend:
         """The numbers and labels of rows that are very likely mislabelled, in classes that can spare them."""
         if not (held_out := self.account.held_out) or len(y := held_out.y) < FEWEST_JUDGES:
             return np.zeros(0, int), np.zeros(0, int)
-        found = (held_out.doubts() > DOUBTED) | (held_out.flagrant() & (counts[y] >= WELL_COVERED))
+        doubts = held_out.doubts()
+        found = (doubts > DOUBTED) & (doubts.mean() >= NOISY_SHARE)
+        found |= held_out.flagrant() & (counts[y] >= WELL_COVERED) & (held_out.right.mean() >= SELDOM_WRONG)
         found &= RARER * counts[y] >= counts[held_out.scores.winners()[0]]
         kept = counts - np.bincount(y[found], minlength=len(counts))
         found &= kept[y] >= np.maximum(FEWEST_UNDOUBTED, counts[y] / 2)
