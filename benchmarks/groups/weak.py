@@ -226,6 +226,7 @@ def million(data: Data) -> None:
     print_header("engine", "seconds without", "with", "ratio", "accuracy without", "with")
     for engine in ("local", "spark"):
         seconds, accuracies = [], []
+        sslspark.label(plain[:50_000], engine=engine)  # so that neither run pays for starting the JVM
         for table, sources in ((plain, None), (weak, "guess_*")):
             time, result = timed(sslspark.label, table, weak_cols=sources, engine=engine)
             seconds.append(time)
@@ -236,11 +237,7 @@ def million(data: Data) -> None:
 def encoders(data: Data) -> None:
     """small encoders on the first rows of some sets: names by cosine, logistic regression on few labels, and seconds"""
     english = {"banking77": 1_200, "stackoverflow": 800, "text/ag_news": 400, "text/clinc150": 1_500, "trec": 600}
-    others = (
-        "sentence-transformers/all-MiniLM-L12-v2",
-        "intfloat/e5-small-v2",
-        "ibm-granite/granite-embedding-small-english-r2",
-    )
+    others = "sentence-transformers/all-MiniLM-L12-v2", "intfloat/e5-small-v2"
     runs = [(model, english) for model in (ENGLISH, *others)]
     runs += [(model, {"text/thucnews_zh": 1_000}) for model in (ENGLISH, MULTILINGUAL)]
     print_header("model", "data", "names", "labels", "seconds")
