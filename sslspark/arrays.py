@@ -102,6 +102,13 @@ def groups(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     return ((int(key), order[ends[key] - counts[key] : ends[key]]) for key in np.flatnonzero(counts))
 
 
+def membership(groups: np.ndarray, count: int) -> Matrix:
+    """A (rows, count) matrix with a 1 at each row's group, unless that is -1."""
+    grouped = groups >= 0
+    starts = np.append(0, np.cumsum(grouped))
+    return sp.csr_matrix((np.ones(starts[-1], np.float32), groups[grouped], starts), (len(groups), count))
+
+
 def hash64(values: np.ndarray) -> np.ndarray:
     """A well-mixed 64-bit hash of each integer (the SplitMix64 finaliser)."""
     bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)

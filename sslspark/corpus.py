@@ -1,6 +1,6 @@
 """What a method solves: a dataset joined with its supervision, and whatever the pipeline has made of it so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from sslspark.arrays import Matrix, hash_uniform
 from sslspark.data.dataset import Dataset, Vectors
+from sslspark.data.layout import Supplemented
 from sslspark.engine import Blocks, Engine
 from sslspark.features.projection import Projection
 from sslspark.graph.blocks import Graph
@@ -28,6 +29,27 @@ class Rows(Vectors):
     @property
     def labelled(self) -> np.ndarray:
         return self.y != UNLABELED
+
+    @property
+    def inputs(self) -> Any:
+        """What the default method's model reads."""
+        return self.X
+
+    @classmethod
+    def stack(cls, parts: Sequence[Vectors]) -> Any:
+        return super().stack(parts) if type(parts[0]) is cls else parts[0].stack(parts)
+
+
+@dataclass(frozen=True)
+class SupplementedRows(Rows):
+    supplement: Matrix
+
+    @property
+    def inputs(self) -> Supplemented:
+        return Supplemented(self.X, self.supplement)
+
+    def with_features(self, X: Matrix) -> Rows:
+        return Rows(self.numbers, X, self.y)
 
 
 @dataclass(frozen=True)
@@ -57,7 +79,10 @@ class Corpus(Dataset):
 
     @classmethod
     def from_arrays(cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, **parts: Any) -> Self:
-        dataset = Dataset.scatter(engine, Rows(np.arange(len(y)), X, y))
+        """X may come with a supplement."""
+        numbers = np.arange(len(y))
+        rows = SupplementedRows(numbers, X.X, y, X.supplement) if isinstance(X, Supplemented) else Rows(numbers, X, y)
+        dataset = Dataset.scatter(engine, rows)
         supervision = Supervision(classes, dataset.aligned(y), np.bincount(y[y != UNLABELED], minlength=len(classes)))
         return cls(**vars(dataset) | parts, supervision=supervision)
 

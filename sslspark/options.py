@@ -25,7 +25,9 @@ COMMAND_NAMES = {"suggest_rows": "suggest", "audit_sample": "audit"}
 class Options:
     label_col: Any = param(None, "the labels; null or empty means unlabeled (default: label)", metavar="NAME")
     id_col: Any = param(None, "unique row ids (default: id, if there is one)", metavar="NAME")
-    feature_cols: Any = param(None, "numbers and categories (default: the rest, if numeric)", metavar="A,B,C")
+    feature_cols: Any = param(
+        None, "numbers and categories (default: the rest, each in the role that its values suggest)", metavar="A,B,C"
+    )
     text_col: Any = param(None, "one or more columns of raw text (default: text)", metavar="A,B")
     embed: Any = param(None, "a sentence encoder for the text: auto, a name or a folder", metavar="auto|MODEL")
     keep_cols: Any = param(None, "features to use even if they look like an id or the label", metavar="A,B")

@@ -70,11 +70,9 @@ def label_tables(
     corpus, schema = source.corpus, outputs.schema(source.schema.names, source.classes, source.label_source.kind)
     if outputs.probabilities and not tables.engine.distributed:
         refuse_beyond_memory(4 * corpus.n_rows * corpus.n_classes, "`probabilities`")
-    scores, model, diagnostics = solve(method, corpus, cache)
+    (scores, model, diagnostics), vocabulary = solve_table(method, source, cache)
     with log.stage("solve"):
         labels = corpus.supervision.labels
-        if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus):
-            scores = source.blocks.map(vocabulary.temper, scores).map(Scores.clamped, labels).keep()
         added = scores.map(
             outputs.columns, labels, classes=source.classes, schema=schema, hierarchy=source.hierarchy
         ).keep()
@@ -86,6 +84,16 @@ def represent(tables: Blocks[pa.Table], inputs: Inputs, log: RunLog, cache: Stag
     with log.stage("features"):
         table = LabelledTable.read(tables, inputs, log)
         return table.joined(*cache.features(table, partial(table.featurize, log)), log)
+
+
+def solve_table(method: Solver, source: TableCorpus, cache: StageCache = NO_CACHE) -> tuple[Solved, Vocabulary | None]:
+    """With less confidence in texts of unknown words, which the features alone do not show."""
+    solved, corpus = solve(method, source.corpus, cache), source.corpus
+    with corpus.log.stage("solve"):
+        if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus):
+            scores = source.blocks.map(vocabulary.temper, solved.scores).map(Scores.clamped, corpus.supervision.labels)
+            solved = solved._replace(scores=scores.keep())
+    return solved, vocabulary
 
 
 def solve(method: Solver, corpus: Corpus, cache: StageCache = NO_CACHE) -> Solved:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.corpus import Corpus, Rows
+from sslspark.corpus import Corpus, Rows, SupplementedRows
 from sslspark.data.blocks import TableBlock, as_blocks, where
 from sslspark.data.columns import Columns, refuse_clashes, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
@@ -20,8 +20,9 @@ from sslspark.errors import InputError
 from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer
 from sslspark.features.inference import Unprocessed
 from sslspark.features.names import name_features
-from sslspark.features.screening import account, screened
+from sslspark.features.screening import Screening, account, screened
 from sslspark.features.sequences import read_steps
+from sslspark.features.supplement import Supplement, layout_of
 from sslspark.graph.blocks import Edges
 from sslspark.graph.conversions import graph_from_edges
 from sslspark.graph.edge_table import resolve_edges
@@ -47,6 +48,7 @@ class Inputs:
     raw_text: bool = False  # the method's learner makes its own features of the text
     weak: WeakSources = WeakSources()
     weighs: bool = False  # the method weighs such sources; otherwise the classes only say which labels are allowed
+    blends: bool = False  # the method learns from several kinds of input at once, and reads a supplement
     accept_labels: bool = False  # labels that look like mistakes are meant
 
     def __post_init__(self) -> None:
@@ -58,7 +60,7 @@ class Inputs:
         """From a table's column names. It holds no blocks, so it can be sent to the executors."""
         given: dict[str, Any] = {"has_labels_file": bool(self.labels), "has_edges": self.edges is not None}
         given |= {"has_rules": bool(self.weak.rules), "has_classes": self.weighs and bool(self.weak.taxonomy)}
-        return partial(self.columns.resolve, **given, for_labelling=self.for_labelling)
+        return partial(self.columns.resolve, **given, for_labelling=self.for_labelling, blends=self.blends)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class LabelledTable:
     starts: np.ndarray
     schema: pa.Schema
     columns: Columns
-    faults: dict[str, str]  # of the columns that were left out
+    screening: Screening
     keys: Blocks[np.ndarray] | None
     edges: Blocks[Edges] | None  # the user's own, between row numbers
     classes: pa.Array
@@ -110,8 +112,10 @@ class LabelledTable:
             blocks.map(lambda block: settled.voters.cast(block, source.read(block)[0])), log
         )
         supervision = Supervision(np.array(classes.to_pylist()), labels, counts, weak)
-        columns, faults = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log)
-        return cls(inputs, blocks, starts, schema, columns, faults, keys, edges, classes, source, supervision, settled)
+        columns, screening = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log)
+        return cls(
+            inputs, blocks, starts, schema, columns, screening, keys, edges, classes, source, supervision, settled
+        )
 
     @property
     def hierarchy(self) -> Hierarchy | None:
@@ -130,10 +134,15 @@ class LabelledTable:
         if self.settled and supervision.weak:
             names = name_features(featurizer, self.settled.wordings)
             supervision = replace(supervision, weak=replace(supervision.weak, names=names))
+        supplement, n_rows = None, int(self.starts[-1])
+        if self.inputs.blends and (supplement := Supplement.fit(self.blocks, self.columns, featurizer, n_rows)):
+            plain, rows = rows, rows.map(_supplemented, self.blocks, supplement=supplement).keep()
+            plain.release()
         corpus = Corpus(
             blocks=rows,
             starts=self.starts,
             n_features=featurizer.n_features,
+            layout=layout_of(featurizer, supplement),
             views=featurizer.spans if isinstance(featurizer, Views) else {},
             steps=self.blocks.map(read_steps, columns=self.columns).keep() if self.columns.has_steps else None,
             keys=self.keys,
@@ -143,17 +152,18 @@ class LabelledTable:
         if self.edges:
             with log.stage("graph"):
                 corpus = replace(corpus, graph=graph_from_edges(corpus, self.edges))
-        return TableCorpus(**vars(self), featurizer=featurizer, corpus=corpus)
+        return TableCorpus(**vars(self), featurizer=featurizer, supplement=supplement, corpus=corpus)
 
 
 @dataclass(frozen=True)
 class TableCorpus(LabelledTable):
     featurizer: Featurizer
+    supplement: Supplement | None
     corpus: Corpus  # aligned with the table's blocks
 
     @property
     def column_account(self) -> dict[str, Any]:
-        return account(self.columns, self.featurizer, self.faults)
+        return account(self.columns, self.featurizer, self.screening)
 
 
 def add_features(tables: Blocks[pa.Table], columns: Columns, log: RunLog) -> tuple[Blocks[pa.Table], int]:
@@ -185,6 +195,10 @@ def _settled(inputs: Inputs, ids: Blocks[TableBlock], columns: Columns, given: p
                 f"{some_names(sorted(unused))}"
             )
     return None if settled is None or settled.is_plain else settled
+
+
+def _supplemented(rows: Rows, block: TableBlock, supplement: Supplement) -> Rows:
+    return SupplementedRows(rows.numbers, rows.X, rows.y, supplement.transform(block))
 
 
 def _id_hashes(block: TableBlock) -> np.ndarray:

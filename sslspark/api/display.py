@@ -24,7 +24,7 @@ def summary_text(title: str, summary: Summary, counts: Counts, assessment: Asses
     lines = {
         "rows": f"{counts.rows:,}: {counts.n_given:,} given, {counts.n_inferred:,} inferred, "
         f"{counts.without_label:,} without a label",
-        "columns": _listed(columns["used"], ", "),
+        "columns": _listed([f"{name} ({role})" for name, role in columns["roles"].items()], ", "),
         "left out": _listed([f"{name} ({reason})" for name, reason in columns["left_out"].items()], "; "),
     }
     if counts.min_confidence:

@@ -19,7 +19,7 @@ from sslspark.log import RunLog
 from sslspark.methods.base import Method
 from sslspark.options import Options, keywords_of
 from sslspark.persistence.cache import StageCache
-from sslspark.persistence.model import check_saving
+from sslspark.persistence.model import NO_FEATURES, check_saving
 from sslspark.persistence.stages import prepared
 from sslspark.pipeline import label_tables, represent, seeded, solve
 from sslspark.quality.assessment import Assessment, cross_validated
@@ -70,7 +70,7 @@ def suggest_rows(
         check_sheet(options.output, options.overwrite)
     estimator, scores, held_out, others = chosen_method(method, params, options), None, None, None
     with Workspace(table, options, log) as workspace:
-        source = represent(*workspace.read_corpus(for_labelling=False, weighs=estimator.weighs_evidence), log)
+        source = represent(*workspace.read_corpus(for_labelling=False, **estimator._intake), log)
         source = replace(source, corpus=seeded(source.corpus, estimator.random_state))
         if len(source.classes) > 1:
             scores, _, diagnostics = solve(estimator, source.corpus)
@@ -100,9 +100,12 @@ def _fit(
         if options.output:
             workspace.check_output(options.output, options.overwrite)
         if options.save_model:
-            check_saving(options.save_model, estimator, options.overwrite, has_features=options.edges is None)
-        tables, inputs = workspace.read_corpus(raw_text=estimator._reads_text, weighs=estimator.weighs_evidence)
+            has_features = options.edges is None or estimator.blends_inputs
+            check_saving(options.save_model, estimator, options.overwrite, has_features)
+        tables, inputs = workspace.read_corpus(raw_text=estimator._reads_text, **estimator._intake)
         columns = inputs.resolve(names := tables.map(lambda part: part.column_names).collect()[0])
+        if options.save_model and not columns.features:
+            raise InputError(NO_FEATURES)
         listed_columns(names, options.report_cols or [], "`report_cols`")
         refuse_clashes(names, [options.output_prefix + BECAUSE] * options.explain)
         checked = None if options.checked is None else workspace.small(options.checked)

@@ -84,7 +84,7 @@ class Workspace:
                 accept_labels=options.accept_labels,
                 **more,
             )
-        return self.read(lambda names: inputs.resolve(names).used), inputs
+        return self.read(lambda names: inputs.resolve(names).needed), inputs
 
     def taxonomy(self) -> Taxonomy | None:
         classes = self.options.classes
@@ -166,7 +166,9 @@ class Workspace:
         if not sized:
             return False
         has_edges = self.options.edges is not None
-        columns = self.options.part(Columns).resolve(self.pieces[0].schema.names, True, has_edges, for_labelling=False)
+        columns = self.options.part(Columns).resolve(
+            self.pieces[0].schema.names, True, has_edges, for_labelling=False, blends=True
+        )
         return is_too_large(str(self.table), self.pieces, columns, self.log)
 
 

@@ -46,11 +46,19 @@ class Columns:
         for_labelling: bool = True,
         has_rules: bool = False,
         has_classes: bool = False,
+        blends: bool = False,
     ) -> "Columns":
+        """`blends` says that the method can learn from several kinds of input at once."""
         if for_labelling:
             refuse_clashes(names, [self.output_prefix + name for name in OUTPUT_COLUMNS])
-        if sum([bool(self.features_col), bool(self.feature_cols or self.text_col or self.embed), has_edges]) > 1:
-            raise InputError("give only one of `features_col`, `edges`, and `feature_cols`, `text_col` or `embed`")
+        kinds = [self.features_col, self.feature_cols or self.text_col or self.embed, has_edges]
+        if not blends and sum(map(bool, kinds)) > 1:
+            raise InputError(
+                "give only one of `features_col`, `edges`, and `feature_cols`, `text_col` or `embed`; "
+                "only the default method, auto, learns from several"
+            )
+        if self.features_col and self.embed:
+            raise InputError("give only one of `features_col` and `embed`, since either gives the rows their vectors")
         if self.views and (self.features_col or self.feature_cols or has_edges):
             raise InputError(
                 "`views` names the features, so it cannot go with `features_col`, `feature_cols` or `edges`"
@@ -69,8 +77,10 @@ class Columns:
             order_col=self.order_col and require_column(names, self.order_col, "`order_col`"),
             weak_cols=self.weak_cols and _matching_columns(names, self.weak_cols, "`weak_cols`"),
         )
-        if not has_edges:
-            resolved = resolved._with_views(names) if self.views else resolved._with_features(names)
+        if self.views:
+            resolved = resolved._with_views(names)
+        elif blends or not has_edges:
+            resolved = resolved._with_features(names, blends, has_edges)
         if label in resolved.features:
             raise InputError(f"the label column {label!r} cannot also be a feature")
         for name in set(resolved.weak_cols or []) & {label, identifier, *resolved.features}:
@@ -88,18 +98,22 @@ class Columns:
             raise InputError(f"the text column {name!r} is in no `views`")
         return replace(self, views=views, text_col=texts)
 
-    def _with_features(self, names: Sequence[str]) -> "Columns":
-        texts = listed_columns(names, self.text_col or (["text"] if self.embed else []), "`text_col`")
+    def _with_features(self, names: Sequence[str], blends: bool, has_edges: bool) -> "Columns":
+        embed = self.embed and str(self.embed)
+        vector = self.features_col and require_column(names, self.features_col, "`features_col`")
         chosen = listed_columns(names, self.feature_cols or [], "`feature_cols`")
-        if texts or chosen:
-            return replace(self, text_col=texts, feature_cols=chosen, embed=self.embed and str(self.embed))
-        if vector := find_column(names, self.features_col or "features", bool(self.features_col), "`features_col`"):
+        texts = listed_columns(names, self.text_col or (["text"] if embed and chosen else []), "`text_col`")
+        if vector or texts or chosen or (has_edges and self.feature_cols is not None and not embed):
+            return replace(self, features_col=vector, text_col=texts, feature_cols=chosen, embed=embed)
+        if not embed and (vector := find_column(names, "features")):
             return replace(self, features_col=vector)
-        rest = Remaining(name for name in _without_index(names) if name not in self.used)
-        if text := find_column(rest, "text"):
-            return replace(self, text_col=[text])
+        rest = [name for name in _without_index(names) if name not in self.used]
+        text = find_column(rest, "text")
+        if text or has_edges:
+            spare = Spare(name for name in rest if name != text and blends)
+            return replace(self, text_col=[text] if text else [], feature_cols=spare, embed=embed)
         if rest:
-            return replace(self, feature_cols=rest)
+            return replace(self, feature_cols=Remaining(rest), embed=embed)
         raise InputError("the table has no feature columns; add some, or give a graph with `edges`")
 
     @property
@@ -113,12 +127,21 @@ class Columns:
         return _distinct([self.label_col, self.id_col, self.sequence_col, self.order_col, *self.features, *votes])
 
     @property
+    def needed(self) -> list[str]:
+        """Those that are used whatever they hold."""
+        return replace(self, feature_cols=None).used if isinstance(self.feature_cols, Spare) else self.used
+
+    @property
     def has_steps(self) -> bool:
         return bool(self.sequence_col or self.order_col)
 
 
 class Remaining(list[str]):
     """Columns that are the features because the user named none."""
+
+
+class Spare(Remaining):
+    """The same beside a column `text`, or edges. They are often bookkeeping, so each must be linked with the labels."""
 
 
 def find_column(names: Sequence[str], wanted: str, required: bool = False, keyword: str = "") -> str | None:

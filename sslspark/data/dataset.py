@@ -1,13 +1,14 @@
 """A corpus's inputs, as blocks on an engine. What reads only these comes out the same whichever rows are labelled."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from sslspark.arrays import Matrix, even_starts, groups, hash_uniform, stack_rows
+from sslspark.data.layout import Layout
 from sslspark.engine import Blocks, Engine
 
 
@@ -28,6 +29,9 @@ class Vectors:
     def stack(cls, parts: Sequence["Vectors"]) -> Self:
         return cls(*(stack_rows([getattr(part, one.name) for part in parts]) for one in fields(cls)))
 
+    def with_features(self, X: Matrix) -> Any:
+        return replace(self, X=X)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
@@ -35,6 +39,7 @@ class Dataset:
     starts: np.ndarray  # block i holds the rows starts[i] to starts[i + 1] - 1, less any that have no features
     n_features: int
     seed: int = 0  # of its samples
+    layout: Layout = Layout()
     views: dict[str, slice] = field(default_factory=dict)  # the features of each view that the user named
     steps: Blocks[np.ndarray] | None = None  # (rows, 2): the key of each row's sequence, and its order there
     keys: Blocks[np.ndarray] | None = None  # a hash of each row's id, if it has one

@@ -32,6 +32,7 @@ class Landmarks(Model):
     points: Matrix
     votes: Matrix  # CSR, (landmarks, classes)
     squared_range: float  # a row with no landmark within this squared distance is unlike the corpus
+    fall_off: float = FALL_OFF
 
     @staticmethod
     def sample_size(n_features: int, n_classes: int) -> int:
@@ -57,6 +58,14 @@ class Landmarks(Model):
         values, novelty = self.vote(*found)
         return Evidence(values, np.where(placed, novelty, 1))
 
+    @property
+    def width(self) -> int:
+        return self.votes.shape[1]
+
+    def probabilities(self, inputs: Matrix) -> np.ndarray:
+        """As a classifier, which has no notion of a row unlike the corpus."""
+        return normalised(self.evidence(inputs).values)
+
     @cached_property
     def _index(self) -> PointIndex:
         """Built on first use, because most fits never predict."""
@@ -69,7 +78,10 @@ class Landmarks(Model):
         """From some points' nearest landmarks."""
         distances = distances.astype(np.float64) + 1e-6 * self.squared_range + 1e-30
         gap = distances.min(axis=1, initial=np.inf)
-        weights, starts = normalised((gap[:, None] / distances) ** FALL_OFF), np.arange(len(gap) + 1) * voters.shape[1]
+        weights, starts = (
+            normalised((gap[:, None] / distances) ** self.fall_off),
+            np.arange(len(gap) + 1) * voters.shape[1],
+        )
         ballots = sp.csr_matrix((weights.ravel(), voters.ravel(), starts), (len(gap), self.votes.shape[0]))
         tally = (ballots @ self.votes).toarray().astype(np.float32)
         return Evidence(tally, np.clip(1 - self.squared_range / gap, 0, MOST_NOVELTY))

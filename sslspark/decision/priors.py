@@ -5,8 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from sslspark.arrays import reciprocal
+from sslspark.arrays import normalised, reciprocal
 from sslspark.corpus import Corpus
 from sslspark.errors import InputError
 from sslspark.params import Rule, one_of, param
@@ -14,6 +15,7 @@ from sslspark.scores import Scores
 
 MATCHING_ROUNDS = 60
 MOST_BOOST = 3
+CONCENTRATIONS = np.geomspace(0.3, 300, 30)
 
 
 def class_shares_param() -> Any:
@@ -50,6 +52,21 @@ def plausible_prior(label_counts: np.ndarray) -> np.ndarray:
     People label at random or evenly by class. Either way, a class with one label among hundreds is rare or a slip.
     """
     return MOST_BOOST * (label_counts + 1) / max(label_counts.sum(), 1)
+
+
+def likely_prior(label_counts: np.ndarray) -> np.ndarray:
+    """The shares that a random draw of labels suggests: the more even, the less they vary beyond chance.
+
+    It is the posterior mean under a Dirichlet prior of unknown concentration. A class without labels gets none.
+    """
+    seen = label_counts > 0
+    counts, pulls = label_counts[seen], CONCENTRATIONS[:, None]
+    evidence = special.betaln(pulls * len(counts), counts.sum()) - special.betaln(pulls, counts).sum(
+        axis=1, keepdims=True
+    )
+    shares = np.zeros(len(seen))
+    shares[seen] = special.softmax(evidence.ravel()) @ normalised(counts + pulls)
+    return shares
 
 
 def class_weights(policy: Any, corpus: Corpus, mass: np.ndarray, sample: Scores) -> np.ndarray:

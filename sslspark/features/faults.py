@@ -12,6 +12,8 @@ from sslspark.scores import UNLABELED
 
 UNLABELED_ROWS, LABELLED_ROWS = 4_000, 2_000
 IMPROBABLE = 1e-5
+# A link with the labels must beat this many shuffles of them, and their mean by this many standard deviations.
+SHUFFLES, DEVIATIONS, N_BINS = 200, 4, 5
 FEWEST_ROWS, MANY_VALUES = 20, 100
 CODE_DIGITS = 6
 NEIGHBOURS = 10  # values over which a column's density is measured
@@ -30,6 +32,8 @@ POSITION = "it counts the rows"
 IDENTITY = "it is an id"
 COPY = "it is a copy of the label"
 LABELLED_ONLY = "it is filled on the labelled rows alone"
+BUNCHED = "the labelled rows keep to one stretch of its dates"
+UNRELATED = "the labels show no link with it"
 
 
 class ScreenedRows(NamedTuple):
@@ -51,6 +55,31 @@ def fault_of(name: str, values: np.ndarray, sample: ScreenedRows, is_number: boo
     """Why a column is no feature, if it is none. `values` are its numbers, or codes of its categories; NaN is a gap."""
     words = _words(name)
     return (_identity(words, values, sample, named) if is_number else None) or _leak(words, values, sample)
+
+
+def fault_of_dates(seconds: np.ndarray, sample: ScreenedRows) -> str | None:
+    """Nothing that the labels of one period teach about dates holds in another."""
+    filled = np.isfinite(seconds)
+    return BUNCHED if _is_bunched(seconds[filled], sample.y[filled]) else None
+
+
+def is_related(values: np.ndarray, is_number: bool, y: np.ndarray) -> bool:
+    """Whether labelled rows that share a value, or a range of numbers, share their class more often than by chance."""
+    values, y = values[y != UNLABELED], np.unique(y[y != UNLABELED], return_inverse=True)[1]
+    if len(y) == 0:
+        return False
+    if is_number and len(np.unique(filled := values[values == values])) > len(y) ** 0.5:
+        edges = np.quantile(filled.astype(float), np.arange(1, N_BINS) / N_BINS, method="lower")
+        values = np.where(values == values, np.searchsorted(edges, values), -1)
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    random, n_classes = np.random.default_rng(0), y.max() + 1
+
+    def agreement(labels: np.ndarray) -> float:
+        cells, counts = np.unique(codes * n_classes + labels, return_counts=True)
+        return float((counts**2 / sizes[cells // n_classes]).sum())
+
+    own, chance = agreement(y), np.array([agreement(random.permutation(y)) for _ in range(SHUFFLES)])
+    return bool(own > max(chance.max(), chance.mean() + DEVIATIONS * chance.std()) + 1e-9)
 
 
 def refuse_faulty_columns(X: Matrix, y: np.ndarray, names: list[str]) -> None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, to_dense
+from sslspark.arrays import Matrix
 from sslspark.data.blocks import TableBlock, is_text, where
-from sslspark.data.columns import Columns
+from sslspark.data.columns import Columns, Spare
 from sslspark.data.values import is_numeric, parse_numbers
 from sslspark.data.vectors import MOST_FEATURES, SPARSE_VECTOR, sparse_vectors
 from sslspark.engine import Blocks
@@ -57,10 +57,12 @@ def ship_encoders(featurizer: Featurizer, send: Ship) -> None:
 def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, log: RunLog) -> Featurizer:
     if columns.views:
         return Views.fit(blocks, columns, n_rows, log)
-    if columns.features_col:
-        return VectorColumn.fit(blocks, columns.features_col)
+    if columns.embed and not columns.text_col:
+        raise InputError("`embed` found no column of text; name it with `text_col`")
     parts: list[Any] = []
-    if columns.text_col and columns.embed:
+    if columns.features_col:
+        parts.append(VectorColumn.fit(blocks, columns.features_col))
+    elif columns.text_col and columns.embed:
         parts.append(EmbeddedText.fit(blocks, columns.text_col, columns.embed, n_rows))
     elif columns.text_col:
         parts.append(WeightedTerms.fit(blocks, columns.text_col, n_rows))
@@ -70,6 +72,8 @@ def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, lo
         return TableColumns(())
     if useful := [part for part in parts if part.n_features]:
         return useful[0] if len(useful) == 1 else TextAndColumns(*useful)
+    if isinstance(columns.feature_cols, Spare) and not columns.text_col:
+        return TableColumns(())
     if columns.text_col:
         raise InputError(f"no two rows share a word in {', '.join(map(repr, columns.text_col))}; try `embed='auto'`")
     raise InputError("every feature column is constant or never repeats a category, so no rows can be compared")
@@ -79,7 +83,7 @@ def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, lo
 class TextAndColumns:
     """Side by side. The text has length 1, and the columns are shrunk to vary about as much between them."""
 
-    text: WeightedTerms | EmbeddedText
+    text: "WeightedTerms | EmbeddedText | VectorColumn"
     table: TableColumns
 
     @property
@@ -88,9 +92,9 @@ class TextAndColumns:
 
     def transform(self, block: TableBlock) -> Matrix:
         text, table = self.text.transform(block), self.table.transform(block) * len(self.table.columns) ** -0.5
-        if isinstance(self.text, WeightedTerms):
+        if sp.issparse(text):
             return sp.hstack([text, sp.csr_matrix(table)], format="csr")
-        return np.hstack([to_dense(text), table])
+        return np.hstack([text, table])
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class FeatureMap:
         if self.columns is not None:
             # Each chunk of wide rows also costs a copy of the weights, so it may as well be as large.
             return chunks(X.shape[0], min(n_columns, VALUES_AT_ONCE // len(self.columns)))
-        width = X.shape[1] if self.projection.basis is None else self.projection.basis.shape[1]
+        width = self.projection.n_dimensions(X.shape[1])
         return chunks(X.shape[0], max(width if self.landmarks is None else len(self.basis), n_columns))
 
     def of(self, points: Matrix) -> Matrix:

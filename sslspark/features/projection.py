@@ -34,6 +34,7 @@ class Projection:
     centre: np.ndarray | None = None
     basis: np.ndarray | None = None
     unit: float = 1.0  # keeps squared distances within single precision's range
+    spherical: bool = False  # the points are scaled to length 1, as reduced ones always are for the cosine
 
     @classmethod
     def fit(cls, dataset: Dataset, metric: str, n_components: int | str | None) -> "Projection":
@@ -56,15 +57,26 @@ class Projection:
         if sp.issparse(X) and n_components is None:
             return cls(cosine)
         if wide:
-            # Rows have no common centre to remove, and the basis covers only the commonest columns.
-            columns = commonest_columns(X, MOST_SPARSE_COLUMNS)
-            return cls(cosine, columns, basis=_basis(X[:, columns].astype(np.float32), n_components, seed))
+            return replace(cls.of_terms(X, n_components, seed), cosine=cosine)
         X = _without_wild_rows(to_dense(X))
         centre = X.mean(axis=0, dtype=np.float64).astype(X.dtype)
         X = X - centre
         unit = 1.0 if cosine else float(2.0 ** np.frexp(np.abs(X).max(initial=0))[1])
         basis = _basis((X / unit).astype(np.float32, copy=False), n_components, seed)
         return cls(cosine, None, centre, basis, unit)
+
+    @classmethod
+    def of_terms(cls, X: Matrix, n_components: int | str | None, seed: int) -> "Projection":
+        """Sparse rows have no common centre to remove, and the basis covers only the commonest columns."""
+        columns = commonest_columns(X, MOST_SPARSE_COLUMNS)
+        return cls(True, columns, basis=_basis(X[:, columns].astype(np.float32), n_components, seed))
+
+    def n_dimensions(self, n_features: int) -> int:
+        return n_features if self.basis is None else self.basis.shape[1]
+
+    def directions(self, points: Matrix) -> Matrix:
+        """In many dimensions the rows near the mean are close to everything, yet typical of nothing."""
+        return points if self.basis is None else unit_length(points)
 
     def transform(self, X: Matrix) -> tuple[Matrix, np.ndarray]:
         """The rows' points, and which rows have one: an empty sparse row, or a direction of zero, has none."""
@@ -77,7 +89,7 @@ class Projection:
             points = (unit_length(X) if self.cosine else X).astype(np.float32)
         else:
             points = self._centred(X, self.centre)
-        if self.cosine and self.basis is not None:
+        if self.spherical or (self.cosine and self.basis is not None):
             points = unit_length(points)
         if self.cosine or sp.issparse(X):
             return points, np.asarray(abs(X).sum(axis=1)).ravel() > 0
@@ -86,11 +98,11 @@ class Projection:
     def place(self, rows: V) -> V:
         """The rows that have a point, with it as their features."""
         points, placed = self.transform(rows.X)
-        rows = replace(rows, X=points)
+        rows = rows.with_features(points)
         return rows if placed.all() else rows[placed]
 
     def place_all(self, dataset: D) -> D:
-        n_features = dataset.n_features if self.basis is None else self.basis.shape[1]
+        n_features = self.n_dimensions(dataset.n_features)
         return replace(dataset, blocks=dataset.blocks.map(self.place).keep(), n_features=n_features)
 
     def in_double(self) -> "Projection":
@@ -98,7 +110,7 @@ class Projection:
         return self if self.centre is None or self.basis is None else replace(self, basis=self.basis.astype(np.float64))
 
     def _centred(self, X: Matrix, centre: np.ndarray) -> np.ndarray:
-        points = np.empty((X.shape[0], X.shape[1] if self.basis is None else self.basis.shape[1]), np.float32)
+        points = np.empty((X.shape[0], self.n_dimensions(X.shape[1])), np.float32)
         for span in spans(X.shape[0], max(256, CACHED_VALUES // X.shape[1])):
             chunk = to_dense(X[span])
             # Centred before narrowing, so that a large common offset costs no precision.

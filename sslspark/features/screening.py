@@ -1,61 +1,83 @@
-"""Leaving out the feature columns that `faults` finds fault with."""
+"""From a sample of the feature columns: which are left out for their `faults`, and which `roles` the others have."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.data.blocks import TableBlock, is_text, plain
-from sslspark.data.columns import Columns, Remaining, listed_columns
+from sslspark.data.columns import Columns, Remaining, Spare, listed_columns
 from sslspark.data.notations import read_spelt
 from sslspark.data.spelt_numbers import MARKS
 from sslspark.data.values import is_numeric, parse_numbers, tidy
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.features.faults import ScreenedRows, fault_of, screened_rows
-from sslspark.features.featurizers import Featurizer, parts_of
-from sslspark.features.tabular import CATEGORY_LENGTH
+from sslspark.features.faults import UNRELATED, ScreenedRows, fault_of, fault_of_dates, is_related, screened_rows
+from sslspark.features.featurizers import Featurizer, VectorColumn, parts_of
+from sslspark.features.roles import dates_of, is_prose
+from sslspark.features.tabular import CATEGORY_LENGTH, CategoryColumn, NumberColumn
 from sslspark.log import RunLog
 
 UNVARYING = "it is constant, or never repeats a category"
+ROLES = {NumberColumn: "number", CategoryColumn: "category", VectorColumn: "vector"}
+
+
+class Screening(NamedTuple):
+    faults: dict[str, str]  # why each column was left out
+    dates: list[str]
 
 
 def screened(
     blocks: Blocks[TableBlock], labels: Blocks[np.ndarray], columns: Columns, n_rows: int, n_labelled: int, log: RunLog
-) -> tuple[Columns, dict[str, str]]:
-    """The columns without those that would mislead, and why each of these was left out."""
+) -> tuple[Columns, Screening]:
+    """The columns without those that would mislead. Of those that nobody named, the ones of text get that role."""
     kept = listed_columns(columns.features, columns.keep_cols or [], "`keep_cols`")
-    names = [name for name in columns.features if name not in kept]
-    if not names or columns.features in ([columns.features_col], list(columns.text_col or [])[:1]):
-        return columns, {}
-    parts = blocks.map(_sample, labels, names=names, n_rows=n_rows, n_labelled=n_labelled).collect()
+    if columns.features in ([], [columns.features_col], list(columns.text_col or [])[:1]):
+        return columns, Screening({}, [])
+    parts = blocks.map(_sample, labels, names=columns.features, n_rows=n_rows, n_labelled=n_labelled).collect()
     numbers, y, tables = zip(*parts, strict=True)
     sample = ScreenedRows(np.concatenate(numbers), np.concatenate(y), columns.label_col or "label")
-    table = pa.concat_tables(tables)
-    named, faults = not isinstance(columns.feature_cols, Remaining), {}
-    for name in table.column_names:
-        values, is_number = _values(plain(table[name]))
-        if fault := fault_of(name, values, sample, is_number, named):
-            faults[name] = fault
-    for group in (columns.views or {"": columns.features}).values():
+    whole = pa.concat_tables(tables)
+    table = {name: plain(whole[name]) for name in whole.column_names}
+    dates = {name: found for name, column in table.items() if (found := dates_of(column)) is not None}
+    unnamed = columns.feature_cols if isinstance(columns.feature_cols, Remaining) else []
+    spare = [name for name in unnamed if isinstance(unnamed, Spare) and name not in kept]
+    faults = {name: UNRELATED for name in spare if name not in table}
+    for name in (name for name in table if name not in kept and not (spare and name not in spare)):
+        values, is_number = _values(table[name])
+        fault = fault_of(name, values, sample, is_number, name not in unnamed)
+        if name in dates and name in unnamed:
+            fault, values, is_number = fault or fault_of_dates(dates[name], sample), dates[name], True
+        if fault or (name in spare and not is_related(values, is_number, sample.y)):
+            faults[name] = fault or UNRELATED
+    for group in () if spare else (columns.views or {"": columns.features}).values():
         if faults.keys() >= set(group):
             reasons = "; ".join(f"{name!r} is left out, as {faults[name]}" for name in group)
             raise InputError(f"no feature column remains: {reasons}. Name others, or insist with `keep_cols`")
     for name, fault in faults.items():
-        log.warn(f"column {name!r} is left out, as {fault}; to use it, name it in `keep_cols`")
-    return _without(columns, faults), faults
+        if name not in spare:
+            log.warn(f"column {name!r} is left out, as {fault}; to use it, name it in `keep_cols`")
+    texts = [name for name in unnamed if name in table and name not in faults and is_prose(table[name])]
+    columns = _without(columns, [*faults, *texts])
+    return replace(columns, text_col=[*(columns.text_col or []), *texts]) if texts else columns, Screening(
+        faults, list(dates)
+    )
 
 
-def account(columns: Columns, featurizer: Featurizer, faults: dict[str, str]) -> dict[str, object]:
-    """Which columns the features come from, and why the others play no part."""
-    read = {getattr(one, "name", "") for part in parts_of(featurizer) for one in getattr(part, "columns", [part])}
-    unread = {name for name in columns.features if name not in (columns.text_col or [])} - read
-    used = [name for name in columns.features if name not in unread]
-    return {"used": used, "left_out": faults | {name: UNVARYING for name in columns.features if name in unread}}
+def account(columns: Columns, featurizer: Featurizer, screening: Screening) -> dict[str, object]:
+    """Which columns the features come from and in what role, and why the others play no part."""
+    read = (one for part in parts_of(featurizer) for one in getattr(part, "columns", [part]))
+    roles = {one.name: ROLES[type(one)] for one in read if type(one) in ROLES}
+    roles |= {name: "date" for name in screening.dates if roles.get(name) == "number"}
+    roles |= dict.fromkeys(columns.text_col or [], "text")
+    used = [name for name in columns.features if name in roles]
+    left_out = screening.faults | {name: UNVARYING for name in columns.features if name not in roles}
+    return {"used": used, "roles": {name: roles[name] for name in used}, "left_out": left_out}
 
 
-def _without(columns: Columns, names: dict[str, str]) -> Columns:
+def _without(columns: Columns, names: list[str]) -> Columns:
     def rest(listed: list[str] | None) -> list[str] | None:
         return listed and type(listed)(name for name in listed if name not in names)
 

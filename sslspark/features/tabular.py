@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.arrays import Matrix
+from sslspark.arrays import Matrix, membership
 from sslspark.data.blocks import TableBlock, is_text
 from sslspark.data.columns import Columns, Remaining
 from sslspark.data.notations import MOSTLY, PLAIN, PLAIN_GAPS, Readings, candidates, read_spelt, read_unambiguous
@@ -23,7 +23,8 @@ NUMBER_SPELLINGS = {"true": 1, "false": 0} | {
 }
 # A fit must find these another notation: the plain one takes 25-03-26 for the year 25, and misses a closing PM.
 NOT_ISO = r"^\d{1,3}-\d+-\d|:\d\d.*[ap]\.?m\b"
-MOST_CATEGORIES = 100
+# A column has a dense feature for each of its commonest values, and the default method reads the others as sparse ones.
+COMMON_CATEGORIES, MOST_CATEGORIES = 100, 100_000
 CATEGORY_LENGTH = 200
 CATEGORY_SAMPLE_ROWS = 100_000
 
@@ -80,19 +81,26 @@ class CategoryColumn:
     categories: np.ndarray
 
     @classmethod
-    def of(cls, name: str, counts: Counter) -> "CategoryColumn":
+    def of(cls, name: str, counts: Counter, most: int) -> "CategoryColumn":
         # A value that one row has, or every row, relates no rows to each other.
         shared = [value for value, count in counts.items() if 1 < count < counts.total()]
-        return cls(name, np.array(sorted(shared, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES], str))
+        return cls(name, np.array(sorted(shared, key=lambda value: (-counts[value], value))[:most], str))
 
     @property
     def n_features(self) -> int:
         return len(self.categories)
 
     def encode(self, block: TableBlock) -> list[np.ndarray]:
-        known = pa.array(self.categories.tolist(), pa.large_string())
-        codes = pc.index_in(_categories(block, self.name), known).fill_null(-1).to_numpy()
+        codes = self._codes(block)
         return [codes == code for code in range(self.n_features)]
+
+    def indicators(self, block: TableBlock) -> Matrix:
+        """The same features as CSR."""
+        return membership(self._codes(block), self.n_features)
+
+    def _codes(self, block: TableBlock) -> np.ndarray:
+        known = pa.array(self.categories.tolist(), pa.large_string())
+        return pc.index_in(_categories(block, self.name), known).fill_null(-1).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -101,29 +109,25 @@ class TableColumns:
 
     @classmethod
     def fit(cls, blocks: Blocks[TableBlock], columns: Columns, n_rows: int, log: RunLog) -> "TableColumns":
-        """Columns that the user has not named must all hold numbers."""
         names, named = list(columns.feature_cols or []), not isinstance(columns.feature_cols, Remaining)
         notations = dict.fromkeys(names, PLAIN)
-        tallies = _tally(blocks, notations, named)
+        tallies = _tally(blocks, notations)
         texts = []
         if columns.decimal_mark == "comma":  # then 1.234 is not what the plain notation makes of it
             texts = blocks.map(lambda block: [name for name in names if is_text(block.table[name].type)]).collect()[0]
         worded = [name for name in names if tallies[name].words.any() or name in texts]
-        if worded and (spelt := _notations(blocks, worded, columns, named)):
-            notations, tallies = notations | spelt, tallies | _tally(blocks, spelt, named)
+        if worded and (spelt := _notations(blocks, worded, columns)):
+            notations, tallies = notations | spelt, tallies | _tally(blocks, spelt)
         found: dict[str, NumberColumn | CategoryColumn] = {}
         for name, tally in tallies.items():
-            if not named and tally.words.any():
-                blocks.map(_refuse_unnamed, name=name, notation=notations[name]).collect()
             if notations[name] or tally.numbers.sum() > MOSTLY * (tally.numbers + tally.words).sum():
                 found[name] = NumberColumn.of(name, tally, notations[name])
                 if not named and (gaps := int(tally.gaps.sum())):
                     log.warn(f"column {name!r} has {gaps:,} missing value(s), which were given its mean")
         if others := [name for name in names if name not in found]:
-            counts = blocks.map(_count_categories, names=others, rate=CATEGORY_SAMPLE_ROWS / n_rows).sum()
-            for name, count in zip(others, counts, strict=True):
-                found[name] = CategoryColumn.of(name, count)
-                if len(count) > max(count.total() / 2, MOST_CATEGORIES):
+            for name, count in _category_counts(blocks, others, n_rows).items():
+                found[name] = CategoryColumn.of(name, count, COMMON_CATEGORIES)
+                if named and len(count) > max(count.total() / 2, COMMON_CATEGORIES):
                     log.warn(f"most values of {name!r} differ, so it adds little; if it is text, use `text_col`")
         return cls(tuple(found[name] for name in names if found[name].n_features))
 
@@ -138,13 +142,18 @@ class TableColumns:
         return np.ascontiguousarray(features.T)
 
 
+def all_categories(blocks: Blocks[TableBlock], names: Sequence[str], n_rows: int) -> tuple[CategoryColumn, ...]:
+    counts = _category_counts(blocks, names, n_rows) if names else {}
+    return tuple(CategoryColumn.of(name, count, MOST_CATEGORIES) for name, count in counts.items())
+
+
 def column_numbers(
-    block: TableBlock, name: str, dates: bool = True, notation: str = PLAIN, strict: bool = False
+    block: TableBlock, name: str, notation: str = PLAIN, strict: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """A column as floats, dates in seconds, with NaN for gaps and for words; and which are the gaps."""
     column = block.column(name)
     if is_text(column.type):
-        values, gaps = read_spelt(column, notation) if notation else _read_text(column, dates, strict)
+        values, gaps = read_spelt(column, notation) if notation else read_text(column, strict)
     elif pa.types.is_nested(column.type) or "binary" in str(column.type):
         raise InputError(f"column {name!r} holds {column.type}, not single values; choose columns with `feature_cols`")
     elif is_numeric(column.type) or pa.types.is_null(column.type):
@@ -153,23 +162,23 @@ def column_numbers(
     elif pa.types.is_time(column.type) and notation:
         values, gaps = read_spelt(_as_text(block, name), notation)
     else:
-        values, gaps = _read_text(_as_text(block, name), dates, strict)
+        values, gaps = read_text(_as_text(block, name), strict)
     block.refuse(np.flatnonzero(np.isinf(values)), name, "has an infinite value")
     return values, gaps
 
 
-def _read_text(column: pa.Array, dates: bool, strict: bool) -> tuple[np.ndarray, np.ndarray]:
+def read_text(column: pa.Array, strict: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Plain numbers and ISO dates, with NaN for gaps and for words; and which are the gaps."""
     values, gaps = parse_numbers(column).copy(), np.zeros(len(column), bool)
     rest = np.flatnonzero(np.isnan(values))
     words, codes = _distinct(pc.utf8_lower(pc.utf8_trim_whitespace(column.take(rest).fill_null(""))))
     meanings = pa.array(NUMBER_SPELLINGS.values()).take(pc.index_in(words, pa.array(NUMBER_SPELLINGS.keys())))
-    if dates:
-        stamps = pc.replace_substring(pc.utf8_slice_codeunits(words, 0, 19), "t", " ")
-        if strict:
-            stamps = pc.if_else(pc.match_substring_regex(words, NOT_ISO), None, stamps)
-        for pattern in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d"):
-            seconds = pc.strptime(stamps, pattern, "s", error_is_null=True).cast(pa.int64())
-            meanings = pc.coalesce(meanings, seconds.cast(pa.float64()))
+    stamps = pc.replace_substring(pc.utf8_slice_codeunits(words, 0, 19), "t", " ")
+    if strict:
+        stamps = pc.if_else(pc.match_substring_regex(words, NOT_ISO), None, stamps)
+    for pattern in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d"):
+        seconds = pc.strptime(stamps, pattern, "s", error_is_null=True).cast(pa.int64())
+        meanings = pc.coalesce(meanings, seconds.cast(pa.float64()))
     values[rest] = parse_numbers(meanings)[codes]
     gaps[rest] = pc.is_in(words, pa.array(PLAIN_GAPS)).to_numpy(zero_copy_only=False)[codes]
     return values, gaps
@@ -189,20 +198,14 @@ def _refuse_words(block: TableBlock, name: str, words: np.ndarray, problem: str)
         block.refuse(np.array([row]), name, problem.format(repr(str(block.column(name)[int(row)]))[:40]))
 
 
-def _refuse_unnamed(block: TableBlock, name: str, notation: str) -> None:
-    values, gaps = column_numbers(block, name, False, notation)
-    problem = "is not numeric (choose with `feature_cols` or `text_col`): it has {}"
-    _refuse_words(block, name, np.isnan(values) & ~gaps, problem)
-
-
-def _notations(blocks: Blocks[TableBlock], names: Sequence[str], columns: Columns, named: bool) -> dict[str, str]:
+def _notations(blocks: Blocks[TableBlock], names: Sequence[str], columns: Columns) -> dict[str, str]:
     """Of those columns that spell numbers or dates."""
 
     def read(units: dict[str, str], dates: bool) -> dict[str, Readings]:
         parts = blocks.map(_readings, units=units, notations=candidates(columns, dates)).sum()
         return dict(zip(units, parts, strict=True))
 
-    readings = read(dict.fromkeys(names, ""), named)
+    readings = read(dict.fromkeys(names, ""), True)
     if units := {name: unit for name, part in readings.items() if (unit := part.unit(name))}:
         readings |= read(units, False)
     chosen = {name: part.notation(name, columns) for name, part in readings.items()}
@@ -219,16 +222,16 @@ def _is_categorical(block: TableBlock, name: str) -> bool:
     return pa.types.is_dictionary(block.table[name].type)
 
 
-def _tally(blocks: Blocks[TableBlock], notations: dict[str, str], named: bool) -> dict[str, Tally]:
-    tallies = np.array(blocks.map(_tallies, notations=notations, named=named).collect()).transpose(1, 2, 0)
+def _tally(blocks: Blocks[TableBlock], notations: dict[str, str]) -> dict[str, Tally]:
+    tallies = np.array(blocks.map(_tallies, notations=notations).collect()).transpose(1, 2, 0)
     return dict(zip(notations, map(Tally._make, tallies), strict=True))
 
 
-def _tallies(block: TableBlock, notations: dict[str, str], named: bool) -> list[tuple]:
+def _tallies(block: TableBlock, notations: dict[str, str]) -> list[tuple]:
     tallies = []
     for name, notation in notations.items():
-        values, gaps = column_numbers(block, name, named, notation, strict=True)
-        if named and _is_categorical(block, name):  # declared as categories, even if numbers
+        values, gaps = column_numbers(block, name, notation, strict=True)
+        if _is_categorical(block, name):  # declared as categories, even if numbers
             values = np.full(len(block), np.nan)
         words, x = np.isnan(values) & ~gaps, values[~np.isnan(values)]
         moments = (x.mean(), x.var(), x.min(), x.max()) if len(x) else (0, 0, np.inf, -np.inf)
@@ -239,6 +242,11 @@ def _tallies(block: TableBlock, notations: dict[str, str], named: bool) -> list[
 def _categories(block: TableBlock, name: str) -> pa.Array:
     values = pc.utf8_trim_whitespace(_as_text(block, name).fill_null(""))
     return pc.utf8_slice_codeunits(values, 0, CATEGORY_LENGTH)
+
+
+def _category_counts(blocks: Blocks[TableBlock], names: Sequence[str], n_rows: int) -> dict[str, Counter]:
+    counts = blocks.map(_count_categories, names=names, rate=CATEGORY_SAMPLE_ROWS / n_rows).sum()
+    return dict(zip(names, counts, strict=True))
 
 
 def _count_categories(block: TableBlock, names: Sequence[str], rate: float) -> tuple[Counter, ...]:

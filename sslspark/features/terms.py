@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, hash64
+from sslspark.arrays import Matrix, hash64, spans
 
 # Bounds the working arrays, which take up to 50 bytes for each character.
 CHARACTERS_AT_ONCE = 1 << 22
 MOST_CHARACTERS = 100_000
 STEM_LENGTH = 5
+# Runs of characters are read in this much of a text's beginning, and hashed into this many bits.
+OPENING, GRAM_LENGTH, GRAM_BITS = 100, 3, 22
 
 GAP, LETTER, UNSPACED, SIGN = range(4)
 # Scripts that put no spaces between words, by how Unicode's names for their characters begin.
@@ -35,6 +37,31 @@ def count_terms(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
         rows, hashes = _terms(chunks)
         terms, columns = np.unique(hashes, return_inverse=True)
         yield terms, uses @ sp.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), (len(chunks), len(terms)))
+
+
+def count_grams(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
+    """As `count_terms`, for each run of a few characters. They span words, and so tell of word order and of slips."""
+    for span in [*spans(len(texts), CHARACTERS_AT_ONCE // OPENING)] or [slice(0, 0)]:
+        opening = pc.utf8_slice_codeunits(texts[span].cast(pa.large_string()), 0, OPENING)
+        words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(opening, "NFKC")), r"[^\pL\pN\pM]+", " ")
+        space = pa.scalar(" ", pa.large_string())
+        padded = pc.binary_join_element_wise(space, pc.utf8_trim(words, " "), space, pa.scalar("", space.type))
+        codes = np.frombuffer("".join(padded.to_pylist()).encode("utf-32-le"), np.uint32)
+        lengths = pc.utf8_length(padded).to_numpy()
+        counts = np.maximum(lengths - (GRAM_LENGTH - 1), 0)
+        starts = np.append(0, np.cumsum(counts))
+        firsts = np.arange(starts[-1]) + np.repeat(np.cumsum(lengths) - lengths - starts[:-1], counts)
+        hashes = np.zeros(len(firsts), np.uint32)
+        for place in range(GRAM_LENGTH):
+            hashes = (hashes + codes[firsts + place]) * np.uint32(0x9E3779B1)
+            hashes ^= hashes >> 15
+        buckets, columns = hashes >> (32 - GRAM_BITS), np.zeros(1 << GRAM_BITS, np.int32)
+        columns[buckets] = 1
+        terms = np.flatnonzero(columns)
+        columns[terms] = np.arange(len(terms))
+        uses = sp.csr_matrix((np.ones(len(firsts), np.float32), columns[buckets], starts), (len(counts), len(terms)))
+        uses.sum_duplicates()
+        yield terms.astype(np.uint64), uses
 
 
 def _chunks(texts: pa.Array) -> tuple[pa.Array, Matrix]:

@@ -1,17 +1,19 @@
 """Raw text as TF-IDF features, with a vocabulary learned from the corpus itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, row_sums, stack_rows
+from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, row_sums, scale_rows, stack_rows
 from sslspark.data.blocks import TableBlock
 from sslspark.data.text import untrimmed_text
 from sslspark.engine import Blocks
-from sslspark.features.terms import count_terms
+from sslspark.features.terms import OPENING, count_grams, count_terms
 
 MOST_TERMS = 1 << 17
 VOCABULARY_SAMPLE_ROWS = 200_000
@@ -29,22 +31,29 @@ class WeightedTerms:
     terms: np.ndarray  # ascending hashes
     weights: np.ndarray
     n_rows: float = 0.0  # that the terms were counted in
+    grams: bool = False  # runs of characters in a text's opening; a row's length is that opening's share of the text
 
     @classmethod
-    def fit(cls, blocks: Blocks[TableBlock], names: Sequence[str], n_rows: int) -> "WeightedTerms":
+    def fit(cls, blocks: Blocks[TableBlock], names: Sequence[str], n_rows: int, grams: bool = False) -> "WeightedTerms":
         rate = min(1, VOCABULARY_SAMPLE_ROWS / n_rows)
-        terms, counts = blocks.map(_frequencies, names=names, rate=rate).reduce(add_frequencies)
+        terms, counts = blocks.map(_frequencies, names=names, rate=rate, grams=grams).reduce(add_frequencies)
         # A term that only one row holds relates it to no other.
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_TERMS, np.count_nonzero(counts > 1))])
         counted = float(max(rate * n_rows, counts.max(initial=0)))
-        return cls(tuple(names), terms[kept], np.log((counted + 1) / counts[kept]).astype(np.float32), counted)
+        # In a short text the commonest words matter too, as in 'who is' and 'where is'; so grams all weigh the same.
+        weights = np.ones(len(kept)) if grams else np.log((counted + 1) / counts[kept])
+        return cls(tuple(names), terms[kept], weights.astype(np.float32), counted, grams)
 
     @property
     def n_features(self) -> int:
         return len(self.terms)
 
     def transform(self, block: TableBlock) -> Matrix:
-        return stack_rows([self._weigh(*run) for run in count_terms(untrimmed_text(block, self.names))])
+        texts = untrimmed_text(block, self.names)
+        X = stack_rows([self._weigh(*run) for run in _counted(texts, self.grams)])
+        if not self.grams:
+            return X
+        return scale_rows(X, OPENING / np.maximum(pc.utf8_length(texts).to_numpy(), OPENING))
 
     def commonness(self, block: TableBlock) -> np.ndarray:
         """The mean, over each text's terms, of the log of the rows that hold them; NaN for a text without any."""
@@ -74,7 +83,11 @@ class WeightedTerms:
         return features.tocsc().tocsr()  # the quickest way to sort the indices
 
 
-def _frequencies(block: TableBlock, names: Sequence[str], rate: float) -> Frequencies:
+def _counted(texts: pa.Array, grams: bool) -> Iterator[tuple[np.ndarray, Matrix]]:
+    return count_grams(texts) if grams else count_terms(texts)
+
+
+def _frequencies(block: TableBlock, names: Sequence[str], rate: float, grams: bool) -> Frequencies:
     texts = untrimmed_text(block, names)
-    runs = count_terms(texts.take(block.sample(rate)) if rate < 1 else texts)
+    runs = _counted(texts.take(block.sample(rate)) if rate < 1 else texts, grams)
     return reduce(add_frequencies, ((terms, counts.getnnz(axis=0)) for terms, counts in runs))

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from sslspark.arrays import Matrix, hash_uniform, largest_columns, reciprocal
+from sslspark.arrays import Matrix, hash_uniform, largest_columns, membership, reciprocal
 
 
 def aggregate(weights: Matrix, volumes: np.ndarray, most: int) -> np.ndarray:
@@ -25,13 +25,6 @@ def aggregate(weights: Matrix, volumes: np.ndarray, most: int) -> np.ndarray:
     names = np.full(len(volumes), -1)
     names[largest] = np.arange(len(largest))
     return names[groups]
-
-
-def membership(groups: np.ndarray, count: int) -> Matrix:
-    """A (vertices, count) matrix with a 1 at each vertex's group, unless that is -1."""
-    grouped = groups >= 0
-    starts = np.append(0, np.cumsum(grouped))
-    return sp.csr_matrix((np.ones(starts[-1], np.float32), groups[grouped], starts), (len(groups), count))
 
 
 def _favourites(weights: Matrix, volumes: np.ndarray) -> Matrix:

@@ -74,6 +74,11 @@ class Method(Estimator):
         return False
 
     @property
+    def _intake(self) -> dict[str, bool]:
+        """What it takes beyond plain features and trusted labels, as fields of `Inputs`."""
+        return {"weighs": self.weighs_evidence, "blends": self.blends_inputs}
+
+    @property
     def _names_rows(self) -> bool:
         """Whether its parameters hold row numbers, which in a sample would be those of other rows."""
         return False

@@ -12,7 +12,7 @@ from sslspark.solvers.losses import softmax
 
 # A few labels give noisy weights. These penalties hold their proportions near the prior, and their
 # sum near a moderate value; beside the likelihood of many labels they vanish.
-PULL_TO_PRIOR = 0.5
+PULL_TO_PRIOR = 3.0
 PULL_TO_MODERATE, MODERATE = 0.1, 2.0
 # Where the shares are fitted too: a firmer pull, the spread of the prior on each class's intercept,
 # and a share that is added to each class's, without which a weak model would gain by making one vanish.

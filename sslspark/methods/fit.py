@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,9 +18,10 @@ from sslspark.engine import LocalEngine
 from sslspark.errors import InputError
 from sslspark.features.faults import refuse_faulty_columns
 from sslspark.graph.conversions import graph_from_matrix
+from sslspark.methods.frames import is_mixed, read_frame
 from sslspark.persistence.estimators import as_table_model, table_scores
 from sslspark.persistence.model import TableModel
-from sslspark.pipeline import solve
+from sslspark.pipeline import solve, solve_table
 from sslspark.scores import Scores
 from sslspark.supervision.arrays import decode_labels, vetted_labels
 
@@ -28,6 +29,7 @@ FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.flo
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
+    blends_inputs: ClassVar[bool] = False  # an embedding with terms, text with columns, and features with edges
     _table_model: TableModel | None = None  # if it was fitted on a table's columns
 
     def _learn(self, corpus: Corpus) -> Fit:
@@ -37,6 +39,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, graph: Any = None, *, classes: Any = None) -> Self:
         """Label every row. In y, -1, None or NaN marks an unlabeled row.
 
+        A data frame may hold text, categories, dates and gaps, and is then read as `sslspark.fit` reads it.
         `graph` is a sparse matrix of weights between the rows, for a graph method to use in place of
         its own; X may then be None. `classes` lists the labels that are allowed, and so says that they are meant.
         """
@@ -58,19 +61,25 @@ class Estimator(ClassifierMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_table_model"]:
             delattr(self, name)
         found, codes = vetted_labels(column_or_1d(y, warn=True), classes, other=other)
-        if X is None and graph is not None:
+        if is_frame := is_mixed(X):
+            validate_data(self, X, skip_check_array=True)
+        elif X is None and graph is not None:
             X = np.empty((len(codes), 0), np.float32)
         else:
             X = as_matrix(validate_data(self, X, **FEATURES))
         check_consistent_length(X, codes)
-        if hasattr(self, "feature_names_in_"):
+        if hasattr(self, "feature_names_in_") and not is_frame:
             refuse_faulty_columns(X, codes, self.feature_names_in_.tolist())
         with LocalEngine() as engine:
-            corpus = Corpus.from_arrays(engine, X, codes, found)
+            source = read_frame(engine, X, codes, found, self.blends_inputs) if is_frame else None
+            corpus = source.corpus if source else Corpus.from_arrays(engine, X, codes, found)
             if graph is not None:
                 corpus = replace(corpus, graph=graph_from_matrix(corpus, graph))
             corpus = extend(corpus) if extend else corpus
-            scores, self.model_, diagnostics = solve(self, corpus)
+            solved, vocabulary = (
+                solve_table(self, replace(source, corpus=corpus)) if source else (solve(self, corpus), None)
+            )
+            scores, self.model_, diagnostics = solved
             self.scores_ = Scores.stack(scores.collect())
         self.classes_ = corpus.supervision.classes
         self.sparse_input_ = sp.issparse(X)
@@ -78,6 +87,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         winners, self.confidence_ = self.scores_.winners()
         self.transduction_ = decode_labels(self.classes_, winners)
         self.__dict__.update({f"{name}_": value for name, value in diagnostics.values().items()})
+        if source:
+            self._table_model = as_table_model(self, source, vocabulary)
         corpus.log.raise_warnings()
         return self
 

@@ -27,6 +27,7 @@ from sslspark.persistence.fingerprints import (
     of_columns,
     of_edges,
     of_features,
+    of_supplement,
     of_weak_evidence,
 )
 from sslspark.persistence.records import stored_fields
@@ -131,7 +132,8 @@ class StageCache:
             classes = list(map(repr, corpus.supervision.classes.tolist()))
             graph = corpus.graph and corpus.graph.given and of_edges(corpus.graph.given)
             weak = corpus.supervision.weak and of_weak_evidence(corpus.supervision.weak, corpus.starts)
-        data = self._features_key(corpus), labels, classes, steps, graph, corpus.views, weak
+            more = vars(corpus.layout), corpus.layout.has_supplement and of_supplement(corpus.blocks)
+        data = self._features_key(corpus), labels, classes, steps, graph, corpus.views, weak, more
         # A solve that was stored without saving its graph must not stand in for one that does.
         return fingerprint(__version__, settings, data, self._wants_graph)
 

@@ -10,6 +10,7 @@ from sslspark.arrays import spans, to_dense
 from sslspark.data.blocks import plain
 from sslspark.data.columns import Columns, find_column
 from sslspark.data.values import marker_of
+from sslspark.decision.vocabulary import Vocabulary
 from sslspark.engine.blocks import BLOCK_ROWS
 from sslspark.errors import InputError
 from sslspark.features.featurizers import Featurizer, VectorColumn
@@ -17,18 +18,22 @@ from sslspark.features.inference import NamedNumbers, Unprocessed
 from sslspark.persistence.model import TableModel, describe
 from sslspark.registry import method_class
 from sslspark.scores import Scores
+from sslspark.table_corpus import TableCorpus
 
 
-def as_table_model(estimator: Any) -> TableModel:
-    loaded = estimator._table_model
+def as_table_model(
+    estimator: Any, source: TableCorpus | None = None, vocabulary: Vocabulary | None = None
+) -> TableModel:
+    """`source` is the table that it has just been fitted on, if any."""
+    loaded, classes = estimator._table_model, pa.array(estimator.classes_.tolist())
     # Learning on from a stream may have added classes.
-    if loaded and loaded.classes.to_pylist() == estimator.classes_.tolist():
+    if loaded and loaded.classes.to_pylist() == classes.to_pylist():
         return replace(loaded, model=estimator.model_)
-    featurizer, columns = (loaded.featurizer, loaded.columns) if loaded else _inputs_of(estimator)
-    classes = pa.array(estimator.classes_.tolist())
-    labels = plain(pa.chunked_array([classes]))
-    described = labels, classes.type, marker_of(-1, labels.type), {} if loaded else _attributes(estimator)
-    return TableModel(*describe(estimator), estimator.model_, featurizer, columns, *described)
+    origin, labels = source or loaded, plain(pa.chunked_array([classes]))
+    featurizer, columns = (origin.featurizer, origin.columns) if origin else _inputs_of(estimator)
+    described = labels, classes.type, marker_of(-1, labels.type), {} if origin else _attributes(estimator)
+    model = TableModel(*describe(estimator), estimator.model_, featurizer, columns, *described)
+    return replace(model, vocabulary=vocabulary, supplement=origin.supplement if origin else None)
 
 
 def as_estimator(saved: TableModel, kind: Any = None) -> Any:
@@ -46,7 +51,7 @@ def table_scores(saved: TableModel, X: Any) -> Scores | None:
     """The scores of rows in the form of the table that was fitted, or None if X is the features themselves."""
     names = saved.columns.features
     headers = list(map(str, getattr(X, "column_names", getattr(X, "columns", []))))
-    if isinstance(saved.featurizer, VectorColumn) and not find_column(headers, names[0]):
+    if isinstance(saved.featurizer, VectorColumn) and not saved.supplement and not find_column(headers, names[0]):
         return None
     if headers:
         own = dict(zip(headers, getattr(X, "column_names", X.columns), strict=True))

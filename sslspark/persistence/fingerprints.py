@@ -31,6 +31,10 @@ def of_features(blocks: Blocks[Vectors]) -> int:
     return _total(blocks.map(lambda rows: _numbered(_matrix_hashes(rows.X), rows.numbers)))
 
 
+def of_supplement(blocks: Blocks[Any]) -> int:
+    return _total(blocks.map(lambda rows: _numbered(row_hashes(rows.supplement), rows.numbers)))
+
+
 def of_arrays(blocks: Blocks[np.ndarray], starts: np.ndarray) -> int:
     """Of one value or one row of values for each row of the corpus."""
 

@@ -21,6 +21,7 @@ RENAMED = {
     "Members": "NearestClustered",
     "Training": "NetworkState",
 }
+READ = {True: "points", False: "features"}
 
 
 def record_of_format_1(name: str, values: dict[str, Any]) -> Any:
@@ -47,11 +48,11 @@ def _linear(old: Any) -> Any:
 
 
 def _blended(old: Any) -> Any:
-    members = (member if hasattr(member, "on_points") else _new("Member", False, member) for member in old.members)
+    members = (member if hasattr(member, "reads") else _new("Member", "features", member) for member in old.members)
     blend, viewer = _new("Blend", np.append(np.float32(old.graph_weight), old.weights), old.bias), old.viewer
     scale = viewer.scale if viewer.detail else np.asarray(viewer.scale[0])
     detail = _new("FeatureMap", viewer.detail or _new("Projection", False), viewer.columns, scale)
-    return _new("Blended", tuple(members), blend, viewer.space, detail, old.familiarity, old.landmarks)
+    return _new("Blended", tuple(members), blend, _new("Reader", viewer.space, detail), old.familiarity, old.landmarks)
 
 
 MERGED: dict[str, Callable[[Any], Any]] = {
@@ -59,8 +60,8 @@ MERGED: dict[str, Callable[[Any], Any]] = {
     "Viewer": lambda old: old,
     "Bagged": lambda old: old.runs,
     "Blended": _blended,
-    "Linear": lambda old: _new("Member", old.on_points, _linear(old)),
-    "Kernel": lambda old: _new("Member", old.on_points, _linear(old), old.anchors, old.rate, old.metric),
+    "Linear": lambda old: _new("Member", READ[old.on_points], _linear(old)),
+    "Kernel": lambda old: _new("Member", READ[old.on_points], _linear(old), old.anchors, old.rate, old.metric),
     "Learned": lambda old: _new("Learned", old.lens.features, old.classifier, old.lens.reach),
     "MarginModel": lambda old: _new("Learned", old.features, _new("Linear", old.sharpness * old.weights), old.reach),
     "ClusterModel": lambda old: _new(

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from sslspark.data.blocks import TableBlock, append_columns, where
 from sslspark.data.columns import Columns, find_column, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
+from sslspark.data.layout import Supplemented
 from sslspark.data.values import convert, marker_of, without_marks
 from sslspark.decision.model import Model
 from sslspark.decision.predictions import Outputs
@@ -20,6 +21,7 @@ from sslspark.errors import InputError
 from sslspark.features.featurizers import Featurizer, VectorColumn
 from sslspark.features.inference import NamedNumbers, given_labels
 from sslspark.features.sequences import read_steps
+from sslspark.features.supplement import Supplement
 from sslspark.params import as_list, parameters
 from sslspark.persistence.codec import dumps
 from sslspark.persistence.location import folder_at
@@ -49,15 +51,25 @@ class TableModel:
     vocabulary: Vocabulary | None = None
     voters: Voters | None = None
     hierarchy: Hierarchy | None = None
+    supplement: Supplement | None = None
 
     @classmethod
     def of(cls, method: Any, model: Model | None, source: TableCorpus, vocabulary: Vocabulary | None) -> "TableModel":
-        labels, rules = (
-            (source.classes, source.label_source.kind, source.label_source.marker),
-            source.label_source.rules,
+        given = source.label_source
+        return cls(
+            *describe(method),
+            model,
+            source.featurizer,
+            source.columns,
+            source.classes,
+            given.kind,
+            given.marker,
+            rules=given.rules,
+            vocabulary=vocabulary,
+            voters=source.settled.voters if source.settled else None,
+            hierarchy=source.hierarchy,
+            supplement=source.supplement,
         )
-        weak = source.settled.voters if source.settled else None, source.hierarchy
-        return cls(*describe(method), model, source.featurizer, source.columns, *labels, {}, rules, vocabulary, *weak)
 
     @classmethod
     def load(cls, path: str | Path | Folder) -> "TableModel":
@@ -131,7 +143,9 @@ class TableModel:
             return Scores.blank(0, len(self.classes))
         steps = [read_steps(block, self.columns)] if self.sequential else []
         votes = [self.voters.cast(block, self._labels(block))] if self.voters else []
-        scores = self.model.scores(self.featurizer.transform(block), *steps, *votes).normalised()
+        X = self.featurizer.transform(block)
+        inputs = Supplemented(X, self.supplement.transform(block)) if self.supplement else X
+        scores = self.model.scores(inputs, *steps, *votes).normalised()
         return self.vocabulary.temper(block, scores) if self.vocabulary else scores
 
     def given(self, block: TableBlock) -> tuple[np.ndarray, pa.Array]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sslspark.arrays import hash_uniform, to_dense, unit_length
+from sslspark.arrays import hash_uniform, to_dense
 from sslspark.corpus import Rows
 from sslspark.data.blocks import TableBlock
 from sslspark.engine import Blocks
@@ -57,7 +57,7 @@ def find_others(source: TableCorpus, scores: Blocks[Scores]) -> Others | None:
     rows, is_other, table = Rows.stack(samples), np.concatenate(flags), pa.concat_tables(tables)
     projection = Projection.fit(corpus.dataset, "auto", "auto")
     points = to_dense(projection.transform(rows.X)[0])
-    clusters = _clusters(points if projection.basis is None else unit_length(points), is_other)
+    clusters = _clusters(projection.directions(points), is_other)
     uses = _term_uses(Splitter.fit(source.columns, table), table) if names else []
     groups = []
     for members in sorted(clusters, key=len, reverse=True)[:MOST_GROUPS]:

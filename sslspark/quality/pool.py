@@ -41,8 +41,7 @@ class Candidates:
             X = stack_rows(corpus.blocks.map(lambda rows: rows.X[np.isin(rows.numbers, numbers)]).collect())
             projection = Projection.fit(corpus.dataset, "auto", "auto")
             points, placed = projection.transform(X)
-            # In many dimensions the rows near the mean are close to everything, yet typical of nothing.
-            points = points if projection.basis is None else unit_length(points)
+            points = projection.directions(points)
         else:
             points, placed = _sketch(corpus.graph, numbers, corpus.seed)
         labelled, weights = np.isin(numbers, given), np.maximum(drawn["doubt"], threshold)

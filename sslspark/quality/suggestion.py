@@ -24,6 +24,7 @@ from sslspark.engine import Blocks, LocalEngine
 from sslspark.graph.search import nearest
 from sslspark.methods.base import Method, make_method
 from sslspark.methods.fit import FEATURES
+from sslspark.methods.frames import is_mixed, read_frame
 from sslspark.options import OPTIONS
 from sslspark.pipeline import seeded, solve
 from sslspark.quality.pool import Candidates
@@ -55,11 +56,14 @@ def suggest(
     """
     OPTIONS["budget"].checked(budget)
     estimator = make_method(method, params)
-    X = as_matrix(check_array(X, input_name="X", **FEATURES))
+    X = X if (is_frame := is_mixed(X)) else as_matrix(check_array(X, input_name="X", **FEATURES))
     classes, codes = encode_labels(np.full(X.shape[0], UNLABELED) if y is None else column_or_1d(y))
     check_consistent_length(X, codes)
     with LocalEngine() as engine:
-        corpus = seeded(Corpus.from_arrays(engine, X, codes, classes), estimator.random_state)
+        source = read_frame(engine, X, codes, classes, estimator.blends_inputs) if is_frame else None
+        corpus = seeded(
+            source.corpus if source else Corpus.from_arrays(engine, X, codes, classes), estimator.random_state
+        )
         rows, _ = suggest_with(corpus, budget, solve(estimator, corpus).scores if len(classes) > 1 else None)
     corpus.log.raise_warnings()
     return rows

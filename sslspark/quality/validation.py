@@ -91,8 +91,9 @@ def open_trial(corpus: Corpus, n_folds: int = N_FOLDS, whole: bool = False) -> I
         yield Trial(corpus, rows, rows.numbers, split)
         return
     with LocalEngine() as engine:
-        sample = Corpus.from_arrays(engine, rows.X, rows.y, corpus.supervision.classes, seed=corpus.seed)
-        yield Trial(replace(sample, log=corpus.log, views=corpus.views), rows, np.arange(len(rows)), split)
+        sample = Corpus.from_arrays(engine, rows.inputs, rows.y, corpus.supervision.classes, seed=corpus.seed)
+        sample = replace(sample, log=corpus.log, views=corpus.views, layout=corpus.layout)
+        yield Trial(sample, rows, np.arange(len(rows)), split)
 
 
 def _sample(rows: Rows, sampler: Sampler, required: np.ndarray) -> Rows:

@@ -85,7 +85,7 @@ class Labeler(Stored, Estimator):
         if dataset.isStreaming:
             raise InputError("a stream cannot be fitted; fit on a table, and transform the stream")
         method = make_method(self.method, self._values(_own_parameters(self.method)))
-        inputs = replace(self._inputs(method.weighs_evidence), raw_text=method._reads_text)
+        inputs = replace(self._inputs(method.weighs_evidence), raw_text=method._reads_text, blends=method.blends_inputs)
         columns = replace(inputs.resolve(dataset.columns), id_col=None)
         log = RunLog()
         with engine_for(dataset.sparkSession) as engine:

@@ -22,7 +22,9 @@ from sslspark.methods.auto.spread import FoldedReadout
 from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.calibration import likeliest_blend
 from sslspark.methods.learners import fitting
-from sslspark.methods.learners.fitting import fit_forest, fit_linear, kernel_ridge, logistic, svm
+from sslspark.methods.learners.fitting import fit_linear, logistic, svm
+from sslspark.methods.learners.kernel_ridge import kernel_ridge
+from sslspark.methods.learners.trees import fit_forest
 from sslspark.methods.propagation import base
 from sslspark.scores import Scores
 from sslspark.solvers.objective import affine

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from sslspark.arrays import Matrix, scale_rows, stack_rows
+from sslspark.arrays import Matrix, membership, scale_rows, stack_rows
 from sslspark.engine import Blocks
-from sslspark.graph.aggregates import aggregate, membership
+from sslspark.graph.aggregates import aggregate
 from sslspark.graph.blocks import Graph, GraphBlock
 
 MOST_GROUPS = 2048

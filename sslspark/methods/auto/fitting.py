@@ -1,6 +1,9 @@
 """Fitting the blend to a sample, and the account of it: what was chosen, why, and how well it does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,21 +12,23 @@ from sslspark.arrays import Matrix
 from sslspark.corpus import Corpus, Rows
 from sslspark.decision.novelty import LabelledRegion, faded
 from sslspark.diagnostics import Diagnostics
-from sslspark.methods.auto.inputs import MemberInputs, detail_map
+from sslspark.errors import InputError
 from sslspark.methods.auto.members import (
     CANDIDATES,
+    FOREST,
     GRAPH,
+    REFINED,
     SUPERVISED,
     Candidate,
-    Fold,
-    Training,
     listed_members,
     usual_members,
 )
-from sslspark.methods.auto.model import Blended, graph_scores
-from sslspark.methods.auto.out_of_fold import OutOfFold
+from sslspark.methods.auto.model import Blended, Member, graph_scores
+from sslspark.methods.auto.out_of_fold import Folds, OutOfFold
 from sslspark.methods.auto.sample import Sample
 from sslspark.methods.auto.stacking import Stacking
+from sslspark.methods.auto.training import Fold, Teacher, Training
+from sslspark.methods.calibration import Blend
 from sslspark.methods.declarations import require_labelled
 from sslspark.scores import Scores
 from sslspark.validation.folds import Split
@@ -35,6 +40,8 @@ DOUBTED, FEWEST_UNDOUBTED = 0.8, 2
 FEWEST_JUDGES, WELL_COVERED, RARER = 60, 20, 3
 # A few confident misses are the model's own, unless this share of the labels is in doubt or it is this often right.
 NOISY_SHARE, SELDOM_WRONG = 0.05, 0.9
+# On what is surely a table, the forest may be this much less accurate than the kernel and still lead to more trees.
+FOREST_HANDICAP = 0.3
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,8 @@ class FittedBlend:
     model: Blended
     account: Diagnostics
     rows: Rows  # the sample's
-    training: Any
-    candidates: list[Candidate]  # of the model's members
+    fold: Fold | None  # with all the labels
+    fits: tuple[Callable[[Fold], Member], ...]  # of the model's members
 
     def doubted(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and labels of rows that are very likely mislabelled, in classes that can spare them."""
@@ -61,8 +68,12 @@ class FittedBlend:
         """The same blend, of members that are fitted without these rows' labels, as the `graph`'s scores were."""
         rows = np.flatnonzero(self.rows.labelled & ~np.isin(self.rows.numbers, numbers))
         spread = None if graph is None else graph_scores(graph, len(self.model.blend.bias))
-        fold = self.training and Fold(self.training, spread, rows, self.rows.y[rows])
-        return replace(self.model, members=tuple(candidate.fit(fold) for candidate in self.candidates))
+        if self.fold is None:
+            return self.model
+        fold = Fold(self.fold.training, spread, rows)
+        fold.teacher = self.fold.teacher
+        members = tuple(map(fold.member, self.fits))
+        return replace(self.model, members=members, reader=fold.reader(members))
 
 
 def fit_blend(
@@ -70,44 +81,74 @@ def fit_blend(
 ) -> FittedBlend:
     """`listed` are the user's members, or None. `alone` asks for a model of the labelled rows alone."""
     rows, split = sample.rows, sample.split
-    space = detail = training = region = None
-    if corpus.placement:
-        space, detail = corpus.placement[0], detail_map(rows.X, corpus.n_classes, corpus.seed)
-        inputs, placed = MemberInputs.of(space, detail, rows.X)
-        if (anchors := placed & sample.anchors).any():
-            training = Training(inputs, sample.anchors, corpus.n_classes, corpus.seed)
-            copies = np.isin(np.arange(len(rows)), split.tested[~split.distinct])
-            region = LabelledRegion.fit(inputs.points[anchors], ~copies[anchors])
-    if training is None:
+    training, region = Training(corpus, rows) if corpus.placement else None, None
+    if training and (anchors := training.inputs.placed & sample.anchors).any():
+        copies = np.isin(np.arange(len(rows)), split.tested[~split.distinct])
+        region = LabelledRegion.fit(training.inputs.points[anchors], ~copies[anchors])
+    elif not corpus.layout.n_columns:
         require_labelled(bool(graphs) and GRAPH in (listed or [GRAPH]))
-        candidates = {}
-    elif listed:
-        candidates = listed_members(training, listed)
-    else:
-        candidates = usual_members(training, SUPERVISED if alone else CANDIDATES)
-    members = OutOfFold.of(candidates, training, sample, graphs, corpus.n_classes)
-    members = members.only(list(candidates)) if listed and GRAPH not in listed else members
-    stacking = Stacking(corpus, members, split, rows.y[split.tested], class_shares)
+        training = None
+    folds = Folds(training, sample, graphs, corpus.n_classes)
+    candidates = {} if training is None else _candidates(training, listed, alone)
+    stacking = Stacking(
+        corpus, _first_members(folds, candidates, bool(graphs), listed), split, rows.y[split.tested], class_shares
+    )
+    is_tested = stacking.fair.sum() >= FEWEST_HELD_OUT
+    if is_tested and not alone:
+        stacking = stacking.suited_to(stacking.cross_validate())
+    if REFINED in candidates:
+        for number, fold in folds.fits.items():
+            blend = stacking.blend(None if number < 0 else number)
+            fold.teacher = Teacher(*_in_use(stacking.members, blend, candidates), stacking.labels_tell_shares)
+        stacking = replace(stacking, members=stacking.members + folds.members({REFINED: candidates[REFINED]}))
     held_out = baseline = None
-    if stacking.fair.sum() >= FEWEST_HELD_OUT:
-        comparison = stacking.cross_validate()
-        stacking = stacking if alone else stacking.suited_to(comparison)
+    if is_tested:
+        comparison = replace(stacking, fits_shares=False, cautious=False).cross_validate()
         scores = (stacking.cross_validate() if stacking.fits_shares or stacking.cautious else comparison).held_out
-        if region:
-            scores = _faded_out_of_fold(scores, region, inputs.points, anchors, split, corpus.n_classes)
+        if training and region:
+            scores = _faded_out_of_fold(scores, region, training.inputs.points, anchors, split, corpus.n_classes)
         held_out = comparison.judged(rows.numbers[split.tested], scores)
         if training and not listed:
-            supervised = replace(stacking, members=members.only(SUPERVISED), class_shares=None, fits_shares=False)
+            supervised = replace(
+                stacking, members=stacking.members.only(SUPERVISED), class_shares=None, fits_shares=False
+            )
             baseline = replace(held_out, scores=supervised.cross_validate().held_out)
-    blend = stacking.blend()
-    scaled = dict(zip(members.names, (blend.weights / members.spreads).astype(np.float32), strict=True))
-    used = [name for name in members.members if scaled[name]]
-    weights = np.array([scaled.get(name, 0) for name in (GRAPH, *used)], np.float32)
-    model = Blended(
-        tuple(map(members.members.__getitem__, used)), blend._replace(weights=weights), space, detail, region
-    )
+    blend, whole = stacking.blend(), folds.fits.get(-1)
+    fits, scaled = _in_use(stacking.members, blend, candidates)
+    members = tuple(map(whole.member, fits)) if whole else ()
+    model = Blended(members, scaled, whole.reader(members) if whole else None, region)
     account = _account(stacking, blend.weights, held_out) | Diagnostics(baseline_held_out=baseline)
-    return FittedBlend(model, account, sample.rows, training, [candidates[name] for name in used])
+    return FittedBlend(model, account, rows, whole, fits)
+
+
+def _candidates(training: Training, listed: Any, alone: bool) -> dict[str, Candidate]:
+    if not listed:
+        return usual_members(training, SUPERVISED if alone else CANDIDATES)
+    if list(listed) == [REFINED]:
+        raise InputError(f"the member {REFINED!r} learns from the others, so it cannot be the only one")
+    return listed_members(training, listed)
+
+
+def _first_members(folds: Folds, candidates: dict[str, Candidate], has_graph: bool, listed: Any) -> OutOfFold:
+    """All that learn from no other. The forest tells whether it is worth reading the columns in further ways."""
+    further = {name: one for name, one in candidates.items() if one.reads_columns and name != FOREST and not listed}
+    first = {name: one for name, one in candidates.items() if name != REFINED and name not in further}
+    parts = [folds.graph()] if has_graph and GRAPH in (listed or [GRAPH]) else []
+    members = reduce(add, parts + ([folds.members(first)] if first else []))
+    if further:
+        likeness, y = folds.fits[-1].training.table_likeness, folds.tested_labels
+        right = dict(zip(members.names, (members.held_out.argmax(axis=2) == y).mean(axis=1), strict=True))
+        if right[FOREST] + FOREST_HANDICAP * likeness > right["kernel"] or likeness == 1:
+            members += folds.members(further)
+    return members
+
+
+def _in_use(members: OutOfFold, blend: Blend, candidates: dict[str, Candidate]) -> tuple[tuple, Blend]:
+    """The fits of the members that have a weight; and the blend of the graph's and their scores, as they come."""
+    weights = dict(zip(members.names, blend.weights / members.spreads, strict=True))
+    used = [name for name in members.names if name != GRAPH and weights[name]]
+    scaled = np.array([weights.get(name, 0) for name in (GRAPH, *used)], np.float32)
+    return tuple(candidates[name].fit for name in used), blend._replace(weights=scaled)
 
 
 def _faded_out_of_fold(

@@ -1,40 +1,77 @@
-"""The two representations of a row that the members read."""
+"""The representations of a row that the members read."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, commonest_columns, squared_norms, to_dense
+from sslspark.corpus import Corpus
+from sslspark.data.layout import features_of
 from sslspark.features.maps import FeatureMap
 from sslspark.features.projection import DENSE_SAMPLE_ROWS, Projection, is_wide
+from sslspark.methods.auto.columns import ColumnMap, table_likeness
+from sslspark.methods.auto.representation import Representation
 from sslspark.methods.learners.classifiers import MOST_WEIGHTS
 
 MOST_FEATURES = 256
-# Up to here the features are taken for a table, whose single columns mean something.
-TABLE_COLUMNS = 64
-UNLIKE_UNITS = 4
+# The largest column's spread over a typical one's: from where units begin to differ, to where they surely do.
+UNLIKE_UNITS = (3, 5)
 
 
 class MemberInputs(NamedTuple):
-    points: Matrix  # in the graph's projection: few directions, and so little noise
+    points: Matrix  # few directions, and so little noise
     features: Matrix  # most of the detail, at a mean squared length of 1
+    placed: np.ndarray  # which rows have these two
+    terms: Matrix | None = None
+    categories: Matrix | None = None
+    columns: np.ndarray | None = None
 
     @classmethod
-    def of(cls, projection: Projection, detail: FeatureMap, X: Matrix) -> tuple["MemberInputs", np.ndarray]:
-        """And which rows have any features."""
-        points, placed = projection.transform(X)
-        return cls(points, detail.of(detail.projection.transform(X)[0])), placed
+    def of(cls, projection: Projection, detail: FeatureMap, X: Matrix) -> "MemberInputs":
+        (points, placed), features = projection.transform(X), detail.of(detail.projection.transform(X)[0])
+        return cls(points, features, placed, features if sp.issparse(features) else None)
 
     def at(self, chosen: np.ndarray | slice) -> "MemberInputs":
-        return MemberInputs(self.points[chosen], self.features[chosen])
+        return MemberInputs._make(None if part is None else part[chosen] for part in self)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """From features to the members' inputs. The projection and the detail are of the representation's vectors."""
+
+    projection: Projection
+    detail: FeatureMap
+    representation: Representation = Representation()
+    terms: FeatureMap | None = None  # of a supplement's
+    columns: ColumnMap | None = None  # once the labels have chosen them
+
+    @classmethod
+    def fit(cls, corpus: Corpus, X: Any) -> "Reader":
+        """On a sample's inputs."""
+        own, projection = Representation.fit(corpus.layout, X, corpus.seed), corpus.projected[0]
+        vectors = own.vectors(X)
+        if not own.is_plain:
+            projection = Projection.from_rows(vectors, "auto", "auto", corpus.seed)
+        terms = _commonest(own.terms(X.supplement), corpus.n_classes) if own.term_axes else None
+        return cls(projection, detail_map(vectors, corpus.n_classes, corpus.seed), own, terms)
+
+    def inputs(self, X: Any) -> MemberInputs:
+        own = self.representation
+        inputs = MemberInputs.of(self.projection, self.detail, own.vectors(X))
+        if self.terms:
+            inputs = inputs._replace(terms=self.terms.of(own.terms(X.supplement)))
+        if own.layout.n_categories:
+            inputs = inputs._replace(categories=own.categories(X.supplement))
+        return inputs._replace(columns=self.columns.of(own.columns(features_of(X)))) if self.columns else inputs
 
 
 def detail_map(X: Matrix, n_classes: int, seed: int) -> FeatureMap:
     """To the commonest columns of wide sparse rows, or else to many principal components."""
     few = X[:: X.shape[0] // DENSE_SAMPLE_ROWS + 1]
     if is_wide(X):
-        detail = FeatureMap(Projection(cosine=False), commonest_columns(X, MOST_WEIGHTS // n_classes))
+        detail = _commonest(X, n_classes)
     else:
         projection = Projection.from_sample(to_dense(few), "euclidean", MOST_FEATURES, seed)
         detail = FeatureMap(projection, None, _column_scales(projection.transform(few)[0]))
@@ -42,10 +79,14 @@ def detail_map(X: Matrix, n_classes: int, seed: int) -> FeatureMap:
     return replace(detail, basis=np.asarray(detail.basis / (length or 1), np.float32))
 
 
+def _commonest(terms: Matrix, n_classes: int) -> FeatureMap:
+    return FeatureMap(Projection(cosine=False), commonest_columns(terms, MOST_WEIGHTS // n_classes))
+
+
 def _column_scales(X: np.ndarray) -> np.ndarray:
-    """Standardises a narrow table whose columns seem to have different units, which the graph takes as they come."""
+    """Toward equal spreads, as far as X seems a table in different units, which the graph takes as they come."""
     spreads = X.std(axis=0)
-    varying = spreads > 1e-6 * spreads.max()
-    if X.shape[1] > TABLE_COLUMNS or not varying.any() or spreads.max() < UNLIKE_UNITS * np.median(spreads[varying]):
+    if not (varying := spreads > 1e-6 * spreads.max()).any():
         return np.ones(1, np.float32)
-    return 1 / np.where(varying, spreads, spreads.max())
+    unlike = np.interp(spreads.max() / np.median(spreads[varying]), UNLIKE_UNITS, (0, 1))
+    return np.where(varying, spreads, spreads.max()) ** -np.float32(unlike * table_likeness(X.shape[1]))

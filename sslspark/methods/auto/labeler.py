@@ -3,19 +3,21 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.dataset import Dataset
-from sslspark.decision.model import Fit
+from sslspark.decision.model import Fit, Model
 from sslspark.decision.priors import class_weights, stated_prior
 from sslspark.diagnostics import Diagnostics
+from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.graph.build import GraphSettings
 from sslspark.io.frames import library_of, to_arrow
+from sslspark.methods.auto.edges import with_smoothed_features
 from sslspark.methods.auto.fitting import fit_blend
 from sslspark.methods.auto.members import CANDIDATES, GRAPH
 from sslspark.methods.auto.sample import Sample
@@ -32,6 +34,7 @@ from sslspark.supervision.taxonomy import Taxonomy
 from sslspark.supervision.weak import WeakSources
 
 FEWEST_NEIGHBOURS = 4
+TAUGHT_ROWS = 3_000
 NAMES = one_of(GRAPH, *CANDIDATES)
 
 
@@ -65,7 +68,7 @@ class AutoLabeler(LabelSpreading):
 
     helps = "you do not know which method suits the corpus, or you need a calibrated confidence"
     reports = f"{LabelSpreading.reports} members reason sources n_doubted held_out baseline_held_out"
-    weighs_evidence = True
+    weighs_evidence = blends_inputs = True
 
     # Looser than spreading's own: the blend gains nothing from more digits, and every fold pays for them.
     tol: float = tol_param(3e-3)
@@ -109,6 +112,15 @@ class AutoLabeler(LabelSpreading):
         return fit_weak(corpus, weak, alone._blend, self.class_shares)
 
     def _blend(self, corpus: Corpus) -> Fit:
+        if not (corpus.has_own_graph and corpus.n_features):
+            return self._stacked(corpus)
+        inner = with_smoothed_features(corpus)
+        scores, model, account = self._stacked(inner)
+        scores = (scores or inner.blocks.map(cast(Model, model).fitted_scores)).keep()
+        # Its supervised members read the edges too, so they are no yardstick.
+        return Fit(scores, _taught_by(corpus, scores), replace(account, baseline_held_out=None))
+
+    def _stacked(self, corpus: Corpus) -> Fit:
         sample = Sample.draw(corpus)
         spread, graphs = self._spread(corpus, sample.given, sample.rows)
         with corpus.log.stage("blend"):
@@ -123,7 +135,7 @@ class AutoLabeler(LabelSpreading):
                 model = fitted.without(doubted, graphs[-1] if graphs else None)
         if spread.scores is None:
             return Fit(None, model, account)
-        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.X, own), spread.scores)
+        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.inputs, own), spread.scores)
         return Fit(scores, replace(model, landmarks=spread.model) if spread.model else None, account)
 
     def _spread(self, corpus: Corpus, given: Any, sample: Rows) -> tuple[Fit, list[Scores]]:
@@ -149,6 +161,8 @@ class AutoLabeler(LabelSpreading):
 class LabelsAlone(Method):
     """The yardstick for learning from unlabeled rows: the default method's supervised members, stacked alike."""
 
+    blends_inputs = True
+
     n_folds: int = param(5, "folds on which the blend is chosen and tested", integer(2))
 
     def _geometry(self, corpus: Corpus) -> GraphSettings:
@@ -157,3 +171,19 @@ class LabelsAlone(Method):
     def _learn(self, corpus: Corpus) -> Fit:
         fitted = fit_blend(corpus, Sample.draw(corpus, self.n_folds), [], None, None, alone=True)
         return Fit(None, fitted.model, fitted.account)
+
+
+def _taught_by(corpus: Corpus, scores: Blocks[Scores]) -> Model:
+    """A model for new rows, which have no edges: the supervised members, fitted to a sample's inferred labels."""
+    sampler = corpus.sampler(TAUGHT_ROWS, TAUGHT_ROWS)
+    parts = corpus.blocks.map(lambda rows, own: (sampler(rows), own[sampler.picks(rows)]), scores).collect()
+    rows, own = Rows.stack([part[0] for part in parts]), Scores.stack([part[1] for part in parts])
+    y, confidence = own.clamped(rows.y).winners()
+    with LocalEngine() as engine, corpus.log.stage("blend"):
+        taught = Corpus.from_arrays(engine, rows.inputs, y, corpus.supervision.classes, layout=corpus.layout)
+        # The points themselves are needed for a graph only.
+        taught = replace(taught, placement=(corpus.projected[0], taught))
+        model = fit_blend(taught, Sample.draw(taught, 2), [], None, None, alone=True).model
+    # It is calibrated on labels that are themselves this often wrong.
+    reserve = np.full(corpus.n_classes, (1 - confidence[y != UNLABELED].mean()) / corpus.n_classes)
+    return replace(model, blend=model.blend._replace(reserve=reserve))

@@ -6,11 +6,12 @@ from typing import Any, cast
 import numpy as np
 
 from sslspark.arrays import Matrix, chunks
+from sslspark.corpus import Rows
+from sslspark.data.layout import features_of
 from sslspark.decision.model import Evidence, Model
 from sslspark.decision.novelty import LabelledRegion
-from sslspark.features.maps import FeatureMap, rbf_kernel
-from sslspark.features.projection import Projection
-from sslspark.methods.auto.inputs import MemberInputs
+from sslspark.features.maps import rbf_kernel
+from sslspark.methods.auto.inputs import MemberInputs, Reader
 from sslspark.methods.calibration import Blend
 from sslspark.methods.learners.classifiers import Classifier, Linear
 from sslspark.scores import Scores
@@ -21,7 +22,7 @@ from sslspark.solvers.objective import affine
 class Member:
     """Its scores are bounded, so that no member can outvote the others on a row merely by being sure of itself."""
 
-    on_points: bool
+    reads: str  # a field of the inputs
     classifier: Classifier
     # For kernel ridge regression, whose RBF kernel is in the coordinates x @ metric.
     landmarks: Matrix | None = None
@@ -29,12 +30,21 @@ class Member:
     metric: np.ndarray | None = None
 
     def scores(self, inputs: MemberInputs) -> np.ndarray:
-        X = inputs.points if self.on_points else inputs.features
+        """A row without vectors, such as one with an empty text, has only the scores of its columns."""
+        X = getattr(inputs, self.reads)
         if self.landmarks is None:
-            return np.sqrt(self.classifier.probabilities(X), dtype=np.float32)
-        X, weights = X if self.metric is None else X @ self.metric, cast(Linear, self.classifier).weights
-        parts = chunks(X.shape[0], len(weights))
-        return np.concatenate([affine(rbf_kernel(X[span], self.landmarks, self.gamma), weights) for span in parts])
+            scores = np.sqrt(self.classifier.probabilities(X), dtype=np.float32)
+        else:
+            X, weights = X if self.metric is None else X @ self.metric, cast(Linear, self.classifier).weights
+            parts = chunks(X.shape[0], len(weights))
+            scores = np.concatenate(
+                [affine(rbf_kernel(X[span], self.landmarks, self.gamma), weights) for span in parts]
+            )
+        return scores if self.reads_table else scores * inputs.placed[:, None]
+
+    @property
+    def reads_table(self) -> bool:
+        return self.reads in ("columns", "categories")
 
 
 def graph_scores(scores: Scores, n_classes: int) -> np.ndarray:
@@ -45,27 +55,31 @@ def graph_scores(scores: Scores, n_classes: int) -> np.ndarray:
 class Blended(Model):
     members: tuple[Member, ...]
     blend: Blend  # its first weight is the graph's
-    # These three are None for a graph without features.
-    projection: Projection | None
-    detail: FeatureMap | None
-    region: LabelledRegion | None
+    reader: Reader | None  # None for a graph without features
+    region: LabelledRegion | None  # None if no labelled row has vectors
     landmarks: Model | None = None  # they stand in for the graph on unseen rows
 
     def chunks(self, X: Matrix) -> list[slice]:
         n_scores = len(self.blend.bias) * len(self.blend.weights)
         return chunks(X.shape[0], max(n_scores, self.region.points.shape[0] // 2 if self.region else 0, 128))
 
-    def scores(self, X: Matrix, *aligned: Any, **options: Any) -> Scores:
-        """The fitted rows come with their scores on the graph."""
-        if not aligned:
-            aligned = (self.landmarks.scores(X) if self.landmarks else Scores.blank(X.shape[0], len(self.blend.bias)),)
-        return super().scores(X, *aligned)
+    def fitted_scores(self, rows: Rows) -> Scores:
+        return self.scores(rows.inputs)
 
-    def evidence(self, X: Matrix, *aligned: Any, precision: type = np.float64) -> Evidence:
-        graph: Scores = aligned[0]
+    def evidence(self, X: Any, *aligned: Any, precision: type = np.float64) -> Evidence:
+        """The fitted rows come with their scores on the graph."""
+        graph: Scores = aligned[0] if aligned else self._graph_stand_in(features_of(X))
         scores, informed, novelty = [graph_scores(graph, len(self.blend.bias))], graph.has_evidence, np.zeros(1)
-        if self.projection and self.detail and self.region:
-            inputs, placed = MemberInputs.of(self.projection, self.detail, X)
-            scores += [member.scores(inputs) * placed[:, None] for member in self.members]
-            informed, novelty = informed | (placed & bool(self.members)), self.region.novelty(inputs.points)
+        if self.reader:
+            inputs = self.reader.inputs(X)
+            scores += [member.scores(inputs) for member in self.members]
+            informed = informed | (inputs.placed & bool(self.members))
+            novelty = self.region.novelty(inputs.points) if self.region else novelty
+            if self.reader.representation.layout.n_columns and any(member.reads_table for member in self.members):
+                informed, novelty = np.ones_like(informed), novelty * inputs.placed
         return Evidence(self.blend.probabilities(np.stack(scores)), np.where(informed, novelty, 1))
+
+    def _graph_stand_in(self, X: Matrix) -> Scores:
+        if self.landmarks and self.blend.weights[0]:
+            return self.landmarks.scores(X)
+        return Scores.blank(X.shape[0], len(self.blend.bias))

@@ -1,64 +1,82 @@
 """The members' out-of-fold scores: they are fitted to a sample once without each fold, and once with all the labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sslspark.methods.auto.members import GRAPH, Candidate, Fold, centred_scores
-from sslspark.methods.auto.model import Member, graph_scores
+from sslspark.methods.auto.members import GRAPH, Candidate
+from sslspark.methods.auto.model import graph_scores
 from sslspark.methods.auto.sample import Sample
-from sslspark.methods.online.network import SURVEY_ROWS
+from sslspark.methods.auto.training import Fold, Training, centred_scores
 from sslspark.scores import Scores
+
+# A member's scale is measured on this many rows.
+SCALING_ROWS = 1_000
 
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """The members fitted with all the labels, and their scaled scores as (members, rows, classes)."""
+    """Some members' scaled scores, as (members, rows, classes)."""
 
     names: list[str]
-    members: dict[str, Member]  # all but the graph
     prior: np.ndarray
     spreads: np.ndarray  # what each member's scores were divided by
     held_out: np.ndarray  # on the split's tested rows, each from the fit without its fold
     cross_fitted: np.ndarray  # the same on its surveyed rows
     surveyed: np.ndarray  # on those rows, from the fit with all the labels
 
-    @classmethod
-    def of(
-        cls, candidates: dict[str, Candidate], training: Any, sample: Sample, graphs: list[Scores], n_classes: int
-    ) -> "OutOfFold":
-        """`graphs` has the graph's scores without each fold, and last with all, unless no member needs it."""
-        y, split = sample.rows.y, sample.split
-
-        def fit(fold: int, used: np.ndarray, asked: np.ndarray) -> tuple[dict[str, Member], np.ndarray]:
-            graph, rows = graph_scores(graphs[fold], n_classes) if graphs else None, np.flatnonzero(used)
-            fits = training and Fold(training, graph, rows, y[rows])
-            members = {name: candidate.fit(fits) for name, candidate in candidates.items()}
-            scores = [] if graph is None else [graph[asked]]
-            scores += [member.scores(training.inputs.at(asked)) for member in members.values()]
-            return members, np.stack(list(map(centred_scores, scores)))
-
-        asked = np.concatenate([split.surveyed, split.tested])
-        members, surveyed = fit(-1, sample.rows.labelled, asked[:SURVEY_ROWS])
-        spreads = np.array(list(map(_spread, surveyed)), np.float32)[:, None, None]
-        scores, folds = np.zeros((len(spreads), len(asked), n_classes), np.float32), split.folds[asked]
-        for fold in range(split.n_folds) if split.n_folds > 1 else ():
-            used = sample.rows.labelled & (split.folds != fold)
-            scores[:, folds == fold] = fit(fold, used, asked[folds == fold])[1] / spreads
-        cross_fitted, held_out = np.split(scores, [len(split.surveyed)], axis=1)
-        surveyed = surveyed[:, : len(split.surveyed)]
-        priors = {GRAPH: _graph_prior(surveyed[0])} if graphs else {}
-        priors |= {name: candidate.prior for name, candidate in candidates.items()}
-        prior = np.array(list(priors.values()), float)
-        return cls(list(priors), members, prior, spreads.ravel(), held_out, cross_fitted, surveyed / spreads)
-
     def only(self, names: Sequence[str]) -> "OutOfFold":
-        kept = np.isin(self.names, names)
-        arrays = (self.prior, self.spreads, self.held_out, self.cross_fitted, self.surveyed)
-        members = {name: member for name, member in self.members.items() if name in names}
-        return OutOfFold([name for name in self.names if name in names], members, *(array[kept] for array in arrays))
+        kept, (_, *arrays) = np.isin(self.names, names), vars(self).values()
+        return OutOfFold([name for name in self.names if name in names], *(array[kept] for array in arrays))
+
+    def __add__(self, other: "OutOfFold") -> "OutOfFold":
+        names, *arrays = zip(vars(self).values(), vars(other).values(), strict=True)
+        return OutOfFold([*names[0], *names[1]], *map(np.concatenate, arrays))
+
+
+class Folds:
+    """A sample's labels without each fold, and last all of them."""
+
+    def __init__(self, training: Training | None, sample: Sample, graphs: list[Scores], n_classes: int) -> None:
+        """`graphs` has the graph's scores in that order, unless no member needs it."""
+        self._split, self._n_classes, labelled = sample.split, n_classes, sample.rows.labelled
+        self._trust = training.trust_in_clusters if training else 1
+        self.tested_labels = sample.rows.y[self._split.tested]
+        self.numbers = [*range(self._split.n_folds if self._split.n_folds > 1 else 0), -1]
+        self._graphs = {fold: graph_scores(graphs[fold], n_classes) for fold in self.numbers if graphs}
+        self.fits = {
+            fold: Fold(training, self._graphs.get(fold), np.flatnonzero(labelled & (self._split.folds != fold)))
+            for fold in self.numbers
+            if training
+        }
+
+    def graph(self) -> OutOfFold:
+        scored = self._scored([GRAPH], [0], lambda fold, rows: [self._graphs[fold][rows]])
+        return replace(scored, prior=np.array([self._trust * _graph_prior(scored.surveyed[0])]))
+
+    def members(self, candidates: dict[str, Candidate]) -> OutOfFold:
+        def scores(fold: int, rows: np.ndarray) -> list[np.ndarray]:
+            return self.fits[fold].scores([self.fits[fold].member(one.fit) for one in candidates.values()], rows)
+
+        return self._scored(list(candidates), [one.prior for one in candidates.values()], scores)
+
+    def _scored(
+        self, names: list[str], prior: list[float], scores_of: Callable[[int, np.ndarray], list[np.ndarray]]
+    ) -> OutOfFold:
+        def centred(fold: int, rows: np.ndarray) -> np.ndarray:
+            return np.stack(list(map(centred_scores, scores_of(fold, rows))))
+
+        split = self._split
+        asked = np.concatenate([split.surveyed, split.tested])
+        surveyed = centred(-1, asked[:SCALING_ROWS])
+        spreads = np.array(list(map(_spread, surveyed)), np.float32)[:, None, None]
+        scores, folds = np.zeros((len(names), len(asked), self._n_classes), np.float32), split.folds[asked]
+        for fold in self.numbers[:-1]:
+            scores[:, folds == fold] = centred(fold, asked[folds == fold]) / spreads
+        cross_fitted, held_out = np.split(scores, [len(split.surveyed)], axis=1)
+        surveyed = surveyed[:, : len(split.surveyed)] / spreads
+        return OutOfFold(names, np.array(prior, float), spreads.ravel(), held_out, cross_fitted, surveyed)
 
 
 def _graph_prior(scores: np.ndarray) -> float:

@@ -7,10 +7,9 @@ the usual result, and leaving one fold out of the sum is the result without that
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, reciprocal, stack_rows
+from sslspark.arrays import Matrix, membership, reciprocal, stack_rows
 from sslspark.corpus import Corpus
 from sslspark.engine import Blocks
-from sslspark.graph.aggregates import membership
 from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.keys import positions_in
 from sslspark.methods.propagation.seeds import Readout

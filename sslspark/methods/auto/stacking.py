@@ -45,6 +45,10 @@ class Stacking:
     def fair(self) -> np.ndarray:
         return testable_rows(self.y, self.folds)
 
+    @property
+    def labels_tell_shares(self) -> bool:
+        return self.class_shares == "estimated" and not self.fits_shares and not self.cautious
+
     def suited_to(self, comparison: Comparison) -> "Stacking":
         """For labels that are no random sample: in other shares than the corpus's, or easier than it."""
         cautious = comparison.are_easier()

@@ -77,31 +77,6 @@ class Estimated:
 
 
 @dataclass(frozen=True)
-class Forest:
-    """Decision trees in one table of nodes. A class's probability is its share of their votes."""
-
-    roots: np.ndarray
-    columns: np.ndarray  # negative at a leaf
-    thresholds: np.ndarray
-    children: np.ndarray  # (nodes, 2): where a row goes if it is at most the threshold, and if it is above
-    votes: np.ndarray  # each node's class
-    width: int  # the classes
-
-    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        n_rows, n_columns = inputs.shape
-        values, children = inputs.ravel(), self.children.ravel()
-        rows, nodes = np.repeat(np.arange(n_rows), len(self.roots)), np.tile(self.roots, n_rows)
-        walking = np.flatnonzero(self.columns[nodes] >= 0)
-        while len(walking):
-            here = nodes[walking]
-            above = values[rows[walking] * n_columns + self.columns[here]] > self.thresholds[here]
-            nodes[walking] = there = children[2 * here + above]
-            walking = walking[self.columns[there] >= 0]
-        tally = np.bincount(rows * self.width + self.votes[nodes], minlength=n_rows * self.width)
-        return (tally.reshape(n_rows, self.width) / len(self.roots)).astype(np.float32)
-
-
-@dataclass(frozen=True)
 class Learned(Model):
     """A classifier on some features. A linear one has their basis folded into its weights."""
 

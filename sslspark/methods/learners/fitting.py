@@ -10,9 +10,8 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, squared_norms
-from sslspark.features.maps import rbf_kernel
 from sslspark.features.projection import NARROW
-from sslspark.methods.learners.classifiers import MARGIN_SHARPNESS, Forest, Linear
+from sslspark.methods.learners.classifiers import MARGIN_SHARPNESS, Linear
 from sslspark.solvers.losses import cross_entropy, per_class
 from sslspark.solvers.objective import Objective, Term
 
@@ -22,7 +21,6 @@ RIDGE_STEPS = 12
 # The log-odds that a lead of 1 in the regression on the classes' indicators stands for.
 RIDGE_SHARPNESS = 10.0
 LOGISTIC_STEPS, LOGISTIC_TOL = 40, 1e-4
-TREES = 32
 # The logit of a class that a fit has no label of.
 ABSENT = -30.0
 
@@ -61,7 +59,8 @@ def ridge(X: Matrix, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     centre, mean = (weights / weights.sum() @ values for values in (X, targets))
     right = X.T @ ((targets - mean) * weights[:, None])
     if sp.issparse(X) or X.shape[1] > NARROW:
-        slopes = _ridge_by_steps(X, weights, centre, right)
+        # The rows are never centred or made dense.
+        slopes = conjugate_steps(lambda v: X.T @ ((X @ v - centre @ v) * weights[:, None]) + RIDGE * v, right)
     else:
         rows = X - centre
         rows *= np.sqrt(weights)[:, None]
@@ -69,55 +68,17 @@ def ridge(X: Matrix, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.vstack([slopes, mean - centre @ slopes])
 
 
-def _ridge_by_steps(X: Matrix, weights: np.ndarray, centre: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A few steps of conjugate gradient, for all classes at once; the rows are never centred or made dense."""
-    slopes, residual, direction = np.zeros_like(right), right.copy(), right.copy()
+def conjugate_steps(product: Callable[[np.ndarray], np.ndarray], right: np.ndarray) -> np.ndarray:
+    """A few steps of conjugate gradient, for all the columns of `right` at once."""
+    solution, residual, direction = np.zeros_like(right), right.copy(), right.copy()
     sizes = squared_norms(residual.T) + 1e-30
     for _ in range(RIDGE_STEPS):
-        pulls = (X @ direction - centre @ direction) * weights[:, None]
-        product = X.T @ pulls + RIDGE * direction
-        step = sizes / (np.einsum("ij,ij->j", direction, product) + 1e-30)
-        slopes += step * direction
-        residual -= step * product
+        image = product(direction)
+        step = sizes / (np.einsum("ij,ij->j", direction, image) + 1e-30)
+        solution += step * direction
+        residual -= step * image
         sizes, before = squared_norms(residual.T) + 1e-30, sizes
         if (sizes <= 1e-6 * squared_norms(right.T) + 1e-30).all():
             break
         direction = residual + sizes / before * direction
-    return slopes
-
-
-def kernel_ridge(X: Matrix, y: np.ndarray, n_classes: int, gamma: float) -> Linear:
-    """Exact, on the classes' indicators. The weights are on the RBF kernel between a row and each of X."""
-    targets = (y[:, None] == np.arange(n_classes)).astype(np.float32)
-    shares, gram = targets.mean(axis=0), rbf_kernel(X, X, gamma)
-    gram[np.diag_indices_from(gram)] = 1 + RIDGE
-    weights = scipy.linalg.lu_solve(scipy.linalg.lu_factor(gram.T, overwrite_a=True), targets - shares)
-    return Linear(np.vstack([weights, shares]))
-
-
-def fit_forest(features: np.ndarray, y: np.ndarray, n_classes: int, seed: int) -> Forest:
-    """Randomised trees, grown one by one because scikit-learn's forests spend longer on set-up than on so few rows."""
-    from sklearn import config_context
-    from sklearn.tree import DecisionTreeClassifier  # slow to import, and only narrow tables get here
-
-    random = np.random.RandomState(seed)
-    present = np.unique(y)
-    with config_context(skip_parameter_validation=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # many classes are no mistake
-        trees = [
-            DecisionTreeClassifier(max_features="sqrt", random_state=random)
-            .fit(features, y, random.exponential(size=len(y)), check_input=False)
-            .tree_
-            for _ in range(TREES)
-        ]
-    sizes = np.array([tree.node_count for tree in trees])
-    roots = np.cumsum(sizes) - sizes
-    children = np.concatenate([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
-    return Forest(
-        roots,
-        np.concatenate([tree.feature for tree in trees]),
-        np.concatenate([tree.threshold for tree in trees]),
-        children + np.repeat(roots, sizes)[:, None],
-        np.concatenate([present[tree.value[:, 0].argmax(axis=1)] for tree in trees]),
-        n_classes,
-    )
+    return solution

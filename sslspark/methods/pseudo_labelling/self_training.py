@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sslspark.corpus import Corpus, Rows
 from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
+from sslspark.methods.frames import is_mixed
 from sslspark.methods.pseudo_labelling.consensus import Consensus
 from sslspark.methods.pseudo_labelling.rounds import PseudoLabelling
 from sslspark.params import declared
@@ -70,7 +71,7 @@ def _is_unprocessed(X: Any, by_name: bool) -> bool:
     if sp.issparse(X) or X is None:
         return False
     if hasattr(X, "to_records"):
-        return any(dtype.kind not in "biuf" for dtype in X.dtypes) or X.isna().to_numpy().any() or by_name
+        return is_mixed(X) or by_name
     values = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
     return values.ndim == 1 and any(isinstance(value, str) for value in values)
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sslspark.arrays import Matrix, chunks, groups
+from sslspark.arrays import Matrix, chunks, groups, membership
 from sslspark.corpus import Corpus
 from sslspark.engine import Blocks
-from sslspark.graph.aggregates import membership
 from sslspark.scores import UNLABELED, Scores
 from sslspark.supervision.targets import VoteKinds, WeakEvidence
 

@@ -44,12 +44,12 @@ def fit_weak(corpus: Corpus, weak: WeakEvidence, blend_of: Callable[[Corpus], Fi
         model, held_out = _weighed(corpus, weak, screened, blend, known)
     if stated_prior(class_shares, corpus) is not None:
         sample = screened.sample
-        own = model.scores(sample.rows.X[sample.drawn], sample.votes[sample.drawn])
+        own = model.scores(sample.rows.inputs[sample.drawn], sample.votes[sample.drawn])
         factors = class_weights(class_shares, corpus, np.ones(corpus.n_classes), own)
         model = replace(model, class_weights=factors)
         held_out = held_out and replace(held_out, scores=held_out.scores.weighted(factors).normalised())
     aligned = [blend.scores or corpus.blocks.map(blend.model.fitted_scores)] if blend.model else []
-    scores = corpus.blocks.map(lambda rows, *more: model.scores(rows.X, *more), weak.votes, *aligned).keep()
+    scores = corpus.blocks.map(lambda rows, *more: model.scores(rows.inputs, *more), weak.votes, *aligned).keep()
     sources = source_accounts(corpus, weak, scores, screened.noisy)
     return Fit(scores, model, _account(model, blend.diagnostics, held_out) | Diagnostics(sources=sources or None))
 

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.arrays import groups, hash_uniform
-from sslspark.graph.aggregates import membership
+from sslspark.arrays import groups, hash_uniform, membership
 from sslspark.methods.weak.model import Weighed
 from sslspark.methods.weak.screening import Screened
 from sslspark.methods.weak.teacher import Lesson
@@ -41,7 +40,7 @@ def class_members(screened: Screened, weak: WeakEvidence, lesson: Lesson | None,
         y[free[places[: max(MEMBERS_A_CLASS, FEWEST_MEMBERS // (n_classes - 1))]]] = code
     rows = np.flatnonzero((y != UNLABELED) & (y != weak.other))
     if not lesson and model.blend:
-        guesses = model.known[model.blend.scores(sample.rows.X).winners()[0]]
+        guesses = model.known[model.blend.scores(sample.rows.inputs).winners()[0]]
     elif not lesson:  # there is one class
         guesses = np.full(len(y), y[rows].max(initial=0))
     return Members(rows, y[rows], guesses)

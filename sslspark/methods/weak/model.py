@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from scipy import special
 
 from sslspark.arrays import Matrix, chunks, normalised, squared_norms, to_dense
+from sslspark.data.layout import features_of
 from sslspark.decision.model import Evidence, Model
 from sslspark.decision.novelty import faded, novelty_beyond
 from sslspark.features.maps import FeatureMap, rbf_kernel
@@ -121,7 +122,9 @@ class Weighed(Model):
 
     def evidence(self, X: Matrix, *aligned: Any, precision: type = np.float64) -> Evidence:
         (votes, blended), reader, none = aligned, self.reader, np.zeros((X.shape[0], len(self.bias)), np.float32)
-        inputs, placed = MemberInputs.of(reader.projection, reader.detail, X)
+        X = features_of(X)
+        inputs = MemberInputs.of(reader.projection, reader.detail, X)
+        placed = inputs.placed
         novelty = novelty_beyond(reader.squared_radius, squared_norms(inputs.points), placed)
         familiar = np.where(novelty > 0, (1 - novelty) ** 2, 1).astype(np.float32)[:, None]
         parts = [

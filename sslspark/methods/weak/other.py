@@ -7,9 +7,8 @@ corpus has more rows than they would explain, the excess is of no class.
 import numpy as np
 from scipy import special
 
-from sslspark.arrays import reciprocal, unit_length
+from sslspark.arrays import membership, reciprocal, unit_length
 from sslspark.errors import InputError
-from sslspark.graph.aggregates import membership
 from sslspark.methods.weak.members import Members
 from sslspark.methods.weak.model import Rejector
 from sslspark.methods.weak.sample import WeakSample

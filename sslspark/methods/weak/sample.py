@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, hash_uniform, reciprocal, scale_rows, spans, squared_norms, stack_rows, unit_length
+from sslspark.arrays import Matrix, hash_uniform, reciprocal, scale_rows, spans, squared_norms, stack_rows
 from sslspark.corpus import Corpus, Rows, Sampler
 from sslspark.decision.novelty import squared_radius_of
 from sslspark.features.maps import rbf_kernel, total_variance
@@ -32,7 +32,6 @@ class WeakSample:
     votes: Matrix
     reader: WeakReader
     inputs: MemberInputs
-    placed: np.ndarray  # which rows have features
     drawn: np.ndarray  # which were drawn whatever their votes, and so stand for the corpus
     weights: np.ndarray  # a column: what each row counts for
 
@@ -49,15 +48,19 @@ class WeakSample:
         projection, detail = corpus.projected[0], detail_map(rows.X, corpus.n_classes, corpus.seed)
         if sp.issparse(projection.transform(rows.X[:1])[0]):
             projection = Projection.from_rows(rows.X, "auto", "auto", corpus.seed)
-        inputs, placed = MemberInputs.of(projection, detail, rows.X)
+        inputs = MemberInputs.of(projection, detail, rows.X)
         is_voted = (votes.getnnz(axis=1) > 0) | (weak.names is not None)
-        weights = np.where(rows.labelled, TRUSTED, np.where(is_voted, VOTED, SILENT)) * placed
+        weights = np.where(rows.labelled, TRUSTED, np.where(is_voted, VOTED, SILENT)) * inputs.placed
         drawn = np.isin(np.arange(len(rows)), sampler.picks(rows))
         reader = WeakReader(projection, detail, squared_radius_of(inputs.points))
-        return cls(rows, votes, reader, inputs, placed, drawn, weights.astype(np.float32)[:, None])
+        return cls(rows, votes, reader, inputs, drawn, weights.astype(np.float32)[:, None])
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def placed(self) -> np.ndarray:
+        return self.inputs.placed
 
     @property
     def informed(self) -> np.ndarray:
@@ -67,8 +70,7 @@ class WeakSample:
     def walk(self) -> Matrix:
         """Averages over each row's neighbours."""
         points, rows = self.inputs.points[self.placed], np.flatnonzero(self.placed)
-        # In many dimensions the rows near the mean are close to everything, yet typical of nothing.
-        points = points if self.reader.projection.basis is None else unit_length(points)
+        points = self.reader.projection.directions(points)
         others = nearest(points, points, min(NEIGHBOURS, int(len(rows) ** 0.5)) + 1)[1]
         pairs = np.repeat(rows, others.shape[1]), rows[others.ravel()]
         links = sp.csr_matrix(((pairs[0] != pairs[1]).astype(np.float32), pairs), (len(self), len(self)))
@@ -94,7 +96,7 @@ class Regression:
     """Weighted ridge regression on an RBF kernel and on dense features, factored once for any number of targets."""
 
     def __init__(self, sample: WeakSample) -> None:
-        (points, features), self.weights = sample.inputs, sample.weights
+        (points, features, *_), self.weights = sample.inputs, sample.weights
         draws = hash_uniform(sample.rows.numbers, 1 << 42) + (self.weights[:, 0] < VOTED)
         self.landmarks, self.gamma = points[np.argsort(draws)[:LANDMARKS]], 0.75 / total_variance(points)
         self.n_features, count = features.shape[1], len(self.landmarks)

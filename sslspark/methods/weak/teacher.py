@@ -12,8 +12,8 @@ import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, normalised, row_sums, squared_norms
 from sslspark.decision.novelty import faded
-from sslspark.methods.auto.members import centred_scores
 from sslspark.methods.auto.mixtures import TiedGaussians
+from sslspark.methods.auto.training import centred_scores
 from sslspark.methods.weak.model import BARRED, KernelModel, NameModel
 from sslspark.methods.weak.reliability import Reliability
 from sslspark.methods.weak.sample import TRUSTED, WeakSample

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sslspark.arrays import Matrix
-from sslspark.methods.auto.members import centred_scores
+from sslspark.methods.auto.training import centred_scores
 from sslspark.methods.calibration import MODERATE, likeliest_blend
 from sslspark.methods.weak.model import PARTS, Weighed
 from sslspark.methods.weak.screening import Screened

@@ -51,7 +51,7 @@ def _columns(findings: Findings) -> Markup:
     if not (columns := findings.columns) or not any(columns.values()):
         return join()
     used, left_out = columns["used"], list(columns["left_out"].items())
-    names = Markup(", ".join(map(quoted, used[:COLUMNS_LISTED])))
+    names = Markup(", ".join(f"{quoted(name)} ({columns['roles'][name]})" for name in used[:COLUMNS_LISTED]))
     rows = ([quoted(name), reason] for name, reason in left_out[:COLUMNS_LISTED])
     more_used, more_left = (max(len(part) - COLUMNS_LISTED, 0) for part in (used, left_out))
     return section(

@@ -1,0 +1,35 @@
+"""A data frame that is no matrix of numbers, for the estimators: it is read as `sslspark.fit` reads a table."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sslspark.data.columns import Columns
+from sslspark.data.values import is_numeric
+from sslspark.engine import Engine
+from sslspark.io.frames import library_of, split_table, to_arrow
+from sslspark.log import RunLog
+from sslspark.pipeline import represent
+from sslspark.scores import UNLABELED
+from sslspark.table_corpus import Inputs, TableCorpus
+
+CODES = "y (as codes)"
+
+
+def is_mixed(X: Any) -> bool:
+    """Whether it is a frame with text, categories, dates or gaps."""
+    if library_of(X) == "pandas":
+        return any(dtype.kind not in "biuf" for dtype in X.dtypes) or bool(X.isna().to_numpy().any())
+    if library_of(X) != "polars" and not isinstance(X, pa.Table):
+        return False
+    return any(column.null_count or not is_numeric(column.type) for column in to_arrow(X).columns)
+
+
+def read_frame(engine: Engine, X: Any, codes: np.ndarray, classes: np.ndarray, blends: bool) -> TableCorpus:
+    table = to_arrow(X).append_column(CODES, pa.array(codes, mask=codes == UNLABELED))
+    inputs = Inputs(Columns(label_col=CODES), for_labelling=False, ordered=True, blends=blends, accept_labels=True)
+    source = represent(split_table(engine, table), inputs, RunLog())
+    corpus = replace(source.corpus, supervision=replace(source.corpus.supervision, classes=classes))
+    return replace(source, corpus=corpus, columns=replace(source.columns, label_col=None))
