@@ -1,8 +1,6 @@
 """Learning from rules, class names, guesses and coarse labels; rows of no class; and wrong labels."""
 
-import shutil
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +11,7 @@ from sklearn.svm import OneClassSVM
 import sslspark
 from benchmarks.data import TRIALS, Data, accuracy, as_table, at_random, keep_labels, per_class
 from benchmarks.measure import print_header, print_row, timed
+from benchmarks.texts import embedded_fit, text_set
 from sslspark import AutoLabeler
 from sslspark.arrays import unit_length
 from sslspark.features.embedding import ENGLISH, MULTILINGUAL
@@ -31,7 +30,7 @@ def rules(data: Data) -> None:
     print_header("data", "ours", "Snorkel", "majority vote", "rows above 0.9", "right among them")
     figures = []
     for name in ("trec", "agnews", "sms"):
-        table, X, classes, truth = _text_set(data, f"rules/{name}")
+        table, X, classes, truth = text_set(data, f"rules/{name}")
         votes = table.select([column for column in table.column_names if column.startswith("rule_")])
         ours = AutoLabeler().fit(X, votes=votes)
         codes = {label: code for code, label in enumerate(classes)}
@@ -54,8 +53,8 @@ def names(data: Data) -> None:
     print_header("data", "ours", "cosine", "rows above 0.9", "right among them")
     figures = []
     for name in ("banking77", "stackoverflow", "text/ag_news", "text/clinc150"):
-        table, X, classes, truth = _text_set(data, name)
-        result = _embedded_fit(data, name, table.select(["text"]), classes=classes.tolist())
+        table, X, classes, truth = text_set(data, name)
+        result = embedded_fit(data, name, table.select(["text"]), classes=classes.tolist())
         right = result["prediction"].to_numpy() == classes[truth]
         vectors = Encoder.fetch(ENGLISH).encode([label.replace("_", " ") for label in classes], "")
         cosine = 100 * ((X @ vectors.T).argmax(axis=1) == truth).mean()
@@ -120,7 +119,7 @@ def coarse(data: Data) -> None:
     print_header("data", "ours", "fine labels alone", "gain", "ours with the names")
     figures = []
     for name in ("text/clinc150", "text/trec50"):
-        table, X, classes, truth = _text_set(data, name)
+        table, X, classes, truth = text_set(data, name)
         parents = np.char.add("any ", table["coarse"].to_numpy().astype(str))  # some are classes' names too
         taxonomy = [{"name": label, "parent": parents[truth == code][0]} for code, label in enumerate(classes)]
         trials = []
@@ -131,7 +130,7 @@ def coarse(data: Data) -> None:
             labels[rows] = parents[rows]
             ours = AutoLabeler().fit(X, labels, classes=taxonomy).transduction_
             texts = pa.table({"text": table["text"], "label": labels.tolist()})
-            named = _embedded_fit(data, name, texts, classes=taxonomy)["prediction"].to_numpy()
+            named = embedded_fit(data, name, texts, classes=taxonomy)["prediction"].to_numpy()
             ours, named = (accuracy(predicted, classes[truth], y) for predicted in (ours, named))
             alone = accuracy(AutoLabeler().fit(X, y).transduction_, truth, y)
             trials.append([ours, alone, ours - alone, named])
@@ -150,7 +149,7 @@ def other(data: Data) -> None:
     )
     print_header("data", *headings)
     for name in OTHERS:
-        _, X, classes, truth = _text_set(data, name, keep_oos=True)
+        _, X, classes, truth = text_set(data, name, keep_oos=True)
         outside = classes[truth] == "oos" if "oos" in classes else truth % 4 == 3
         trials = []
         for trial in range(TRIALS):
@@ -170,7 +169,7 @@ def positives(data: Data) -> None:
     print_header("data", "ours", "Elkan and Noto", "one-class SVM")
     figures = []
     for name in ("stackoverflow", "20newsgroups", "trec", "usps", "rules/sms"):
-        _, X, _, truth = _text_set(data, name)
+        _, X, _, truth = text_set(data, name)
         sizes, trials = np.bincount(truth), []
         for trial in range(TRIALS):
             rng = np.random.default_rng(trial)
@@ -255,29 +254,6 @@ def encoders(data: Data) -> None:
                 [100 * ((X @ named.T).argmax(axis=1) == truth).mean(), np.mean(learned), seconds * len(sizes)]
             )
         print_row(model, "English" if sizes is english else "Chinese", *np.mean(figures, axis=0))
-
-
-def _text_set(data: Data, name: str, keep_oos: bool = False) -> tuple[pa.Table, np.ndarray, np.ndarray, np.ndarray]:
-    """The table, its features or else its texts' embedding, the classes and each row's."""
-    table = data.table(name)
-    if "features" in table.column_names:
-        X = data.load(name)[0]
-    else:
-        if not (path := data.cache / f"{name.replace('/', '-')}.npy").exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            np.save(path, Encoder.fetch(ENGLISH).encode(table["text"].to_pylist(), ""))
-        X = np.load(path)
-    labels = table["label"].to_numpy()
-    kept = (labels.astype(str) != "oos") | keep_oos
-    return table.filter(kept), X[kept], *np.unique(labels[kept], return_inverse=True)
-
-
-def _embedded_fit(data: Data, name: str, table: pa.Table, **keywords: Any) -> pa.Table:
-    """Only the embedding is kept from one run to the next."""
-    stages = data.cache / f"stages-{name.replace('/', '-')}"
-    for folder in stages.glob("solve-*"):
-        shutil.rmtree(folder)
-    return sslspark.label(table, embed="auto", stages=stages, **keywords)
 
 
 def _guesses(X: np.ndarray, truth: np.ndarray, similar: bool, rng: np.random.Generator) -> np.ndarray:

@@ -34,7 +34,6 @@ class Projection:
     centre: np.ndarray | None = None
     basis: np.ndarray | None = None
     unit: float = 1.0  # keeps squared distances within single precision's range
-    spherical: bool = False  # the points are scaled to length 1, as reduced ones always are for the cosine
 
     @classmethod
     def fit(cls, dataset: Dataset, metric: str, n_components: int | str | None) -> "Projection":
@@ -89,7 +88,7 @@ class Projection:
             points = (unit_length(X) if self.cosine else X).astype(np.float32)
         else:
             points = self._centred(X, self.centre)
-        if self.spherical or (self.cosine and self.basis is not None):
+        if self.cosine and self.basis is not None:
             points = unit_length(points)
         if self.cosine or sp.issparse(X):
             return points, np.asarray(abs(X).sum(axis=1)).ravel() > 0

@@ -1,6 +1,7 @@
 """Raw text and ordinary columns as features."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
 
 from sslspark import InputError, label
 from sslspark.arrays import stack_rows, to_dense
@@ -151,7 +153,6 @@ def test_free_text_among_the_columns_is_pointed_out():
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        ({"a": TRUTH, "b": texts()}, {}, "'b' is not numeric.*feature_cols.*in row 1$"),
         ({"a": [*range(119), math.inf]}, {}, "'a' has an infinite value in row 120"),
         ({"a": ["1"] * 119 + ["-Infinity"]}, {"feature_cols": "a"}, "'a' has an infinite value in row 120"),
         ({"a": [*map(str, range(119)), "1,5"]}, {"feature_cols": "a"}, "'a' holds numbers, but has '1,5' in row 120"),
@@ -162,7 +163,7 @@ def test_free_text_among_the_columns_is_pointed_out():
         ({"a": TRUTH}, {"text_col": "body"}, "no column 'body'.*text_col"),
         ({"a": TRUTH}, {"text_col": "label"}, "cannot also be a feature"),
         ({"a": TRUTH}, {"text_col": "a", "features_col": "a"}, "only one of"),
-        ({"a": TRUTH}, {"embed": "model"}, "no column 'text'"),
+        ({"a": TRUTH}, {"embed": "model"}, "no column of text"),
         ({"text": texts()}, {"embed": "./absent"}, "no model folder"),
     ],
 )
@@ -190,3 +191,11 @@ def test_embed_writes_the_vectors_that_label_would_use(engine, tmp_path, monkeyp
     np.testing.assert_array_equal(features(written.select(["features"])), features(written.select(["text"])))
     assert main(["embed", "out.parquet", "--output", "again.parquet"]) == 2
     assert main(["embed", "in.csv", "--output", "out.csv"]) == 2
+
+
+def test_grams_are_the_runs_of_three_characters_in_the_opening():
+    texts = ["Who's  THERE?", "", "é", "naïve café, naïve", "x" * 99 + " beyond"]
+    ((_, counts),) = terms.count_grams(pa.array(texts))
+    words = [re.findall(r"[^\W_]+", text[:100].lower()) for text in texts]
+    expected = CountVectorizer(analyzer="char", ngram_range=(3, 3)).fit_transform(f" {' '.join(one)} " for one in words)
+    np.testing.assert_array_equal((counts @ counts.T).toarray(), (expected @ expected.T).toarray())

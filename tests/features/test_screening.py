@@ -75,7 +75,8 @@ def test_ids_and_leaks_are_left_out(kind, named):
 
 @pytest.mark.parametrize("kind", HONEST)
 def test_honest_columns_are_used(kind):
-    assert account(FRAME.assign(c=HONEST[kind]), feature_cols="x,c") == {"used": ["x", "c"], "left_out": {}}
+    found = account(FRAME.assign(c=HONEST[kind]), feature_cols="x,c")
+    assert (found["used"], found["left_out"]) == (["x", "c"], {})
 
 
 def test_a_few_labels_do_not_make_a_copy_unless_its_name_does():
@@ -109,7 +110,7 @@ def test_views_texts_and_stored_stages_are_accounted_for(tmp_path):
     first, again = (account(frame, tmp_path, views=views, text_col="text,note") for _ in range(2))
     assert first == again
     assert (first["used"], set(first["left_out"])) == (["text", "x"], {"c", "same", "note"})
-    assert account(frame) == {"used": ["text"], "left_out": {}}
+    assert account(frame, text_col="text") == {"used": ["text"], "roles": {"text": "text"}, "left_out": {}}
 
 
 def test_embed_leaves_them_out_too(tmp_path, monkeypatch):

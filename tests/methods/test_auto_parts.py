@@ -9,7 +9,6 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 from sklearn.svm import LinearSVC
-from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.measure import brier_score, calibration_error
 from sslspark import LabelSpreading
@@ -21,10 +20,8 @@ from sslspark.methods.auto.out_of_fold import OutOfFold
 from sslspark.methods.auto.spread import FoldedReadout
 from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.calibration import likeliest_blend
-from sslspark.methods.learners import fitting
 from sslspark.methods.learners.fitting import fit_linear, logistic, svm
 from sslspark.methods.learners.kernel_ridge import kernel_ridge
-from sslspark.methods.learners.trees import fit_forest
 from sslspark.methods.propagation import base
 from sslspark.scores import Scores
 from sslspark.solvers.objective import affine
@@ -36,7 +33,7 @@ from tests.support import blobs, brute_force_graph, corpus_on
 def labelled_rows(n_classes=3):
     X, truth, _ = blobs(120, n_classes, gap=1.5)
     X = X.astype(np.float32)
-    return X, truth, MemberInputs(X, X)
+    return X, truth, MemberInputs(X, X, np.ones(len(X), bool))
 
 
 def drawn_from(logits, seed=0):
@@ -64,8 +61,8 @@ def test_one_propagation_gives_each_folds_closed_form(open_engine, monkeypatch):
 
 def test_the_kernel_member_is_kernel_ridge_regression():
     X, y, inputs = labelled_rows()
-    member = Member(True, kernel_ridge(X[:60], y[:60], 3, 0.2), X[:60], 0.2)
-    peer = KernelRidge(alpha=fitting.RIDGE, kernel="rbf", gamma=0.2).fit(X[:60], np.eye(3)[y[:60]] - 1 / 3)
+    member = Member("points", *kernel_ridge(X[:60], y[:60], 3, 0.2, 0.05), 0.2)
+    peer = KernelRidge(alpha=0.05, kernel="rbf", gamma=0.2).fit(X[:60], np.eye(3)[y[:60]] - 1 / 3)
     np.testing.assert_allclose(member.scores(inputs), peer.predict(X) + 1 / 3, atol=1e-3)
 
 
@@ -76,19 +73,6 @@ def test_the_logistic_member_gives_absent_classes_nothing(n_present):
     # For two classes scikit-learn keeps one vector of weights, which doubles their penalty.
     expected = LogisticRegression(C=30 * (2 if n_present == 2 else 1)).fit(X, y).predict_proba(X)
     np.testing.assert_allclose(probabilities[:, 1 : n_present + 1], expected, atol=0.02)
-
-
-def test_the_forest_votes_as_its_trees_do(monkeypatch):
-    trees = []
-
-    def remembered(**settings):
-        trees.append(DecisionTreeClassifier(**settings))
-        return trees[-1]
-
-    monkeypatch.setattr("sklearn.tree.DecisionTreeClassifier", remembered)
-    X, y, _ = labelled_rows()
-    shares = fit_forest(X[:60], y[:60], 3, seed=0).probabilities(X)
-    np.testing.assert_allclose(shares, np.mean([np.eye(3)[tree.predict(X)] for tree in trees], axis=0), atol=1e-6)
 
 
 def test_a_gaussian_step_is_discriminant_analysis(monkeypatch):
@@ -125,7 +109,7 @@ def test_a_folds_labels_do_not_reach_its_own_estimate(open_engine, fits_shares):
     split = Split.of(corpus, corpus.sample(100), 3, 60)
     rng, folds = np.random.default_rng(1), split.folds[split.tested]
     held_out, surveyed = (rng.normal(size=(3, n_rows, 4)).astype(np.float32) for n_rows in (60, 100))
-    members = OutOfFold(list("abc"), {}, np.ones(3), np.ones(3), held_out, surveyed, surveyed)
+    members = OutOfFold(list("abc"), np.ones(3), np.ones(3), held_out, surveyed, surveyed)
     y = drawn_from(2 * held_out[0])
     before, after = (
         Stacking(corpus, members, split, labels, "estimated", fits_shares).cross_validate().held_out.values

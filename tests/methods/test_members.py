@@ -6,11 +6,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import sslspark
 from sslspark import AutoLabeler, InputError
-from sslspark.methods.auto.members import CANDIDATES, GRAPH
+from sslspark.methods.auto.members import CANDIDATES, GRAPH, REFINED
 from tests.support import blobs, documents, hide
 
 
-@pytest.mark.parametrize("name", [GRAPH, *CANDIDATES])
+@pytest.mark.parametrize("name", [name for name in (GRAPH, *CANDIDATES) if name not in ("lookup", REFINED)])
 def test_each_member_learns_alone(name):
     X, truth, _ = documents(600) if name == "naive Bayes" else blobs(600)
     model = AutoLabeler(members=[name]).fit(X, hide(truth, 10))

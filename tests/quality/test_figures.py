@@ -140,12 +140,13 @@ def test_coverage_counts_the_inferred_rows_and_accuracy_the_tested_ones():
 
 
 def test_the_columns_and_the_guarded_cells(shown, monkeypatch):
-    columns = {"used": [f"c{number}" for number in range(40)], "left_out": {"<row>": "it counts the rows"}}
+    roles = {f"c{number}": "number" for number in range(40)}
+    columns = {"used": list(roles), "roles": roles, "left_out": {"<row>": "it counts the rows"}}
     monkeypatch.setattr("sslspark.table_corpus.account", lambda *_: columns)
     monkeypatch.setattr("sslspark.api.workspace.Workspace.write", lambda *_: 3)
     record, printed, page = shown()
     assert (record["columns"], record["guarded_cells"]) == (columns, 3) and "guarded_cells" not in record["fit"]
-    assert "c14 and 25 more left out <row> (it counts the rows)" in printed and "3 cell(s)" in printed
+    assert "c14 (number) and 25 more left out <row> (it counts the rows)" in printed and "3 cell(s)" in printed
     assert {"c39", "<row>", "it counts the rows"} <= set(page.sections["Columns"])
 
 

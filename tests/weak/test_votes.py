@@ -110,7 +110,7 @@ def test_the_regression_leaves_a_row_out_exactly(monkeypatch):
     monkeypatch.setattr(WeakSample, "draw", lambda *given: samples.append(draw(*given)) or samples[-1])
     X, truth, y = blobs(60)
     AutoLabeler().fit(X, y, votes=guesses(truth, 0.8, 0.5))
-    (points, features), regression, weights = samples[0].inputs, samples[0].regression, samples[0].weights
+    (points, features, *_), regression, weights = samples[0].inputs, samples[0].regression, samples[0].weights
     targets = np.random.default_rng(0).normal(size=(60, 2)).astype(np.float32)
     fitted, model = regression.fit(targets)
     kernel = rbf_kernel(points.astype(float), regression.landmarks, regression.gamma)

@@ -93,18 +93,15 @@ def fit_blend(
     stacking = Stacking(
         corpus, _first_members(folds, candidates, bool(graphs), listed), split, rows.y[split.tested], class_shares
     )
-    is_tested = stacking.fair.sum() >= FEWEST_HELD_OUT
-    if is_tested and not alone:
-        stacking = stacking.suited_to(stacking.cross_validate())
+    # The labels are compared with the corpus before any member reads their own neighbours, which may be their copies.
+    comparison, unchanged = stacking.cross_validate() if stacking.fair.sum() >= FEWEST_HELD_OUT else None, stacking
+    if comparison and not alone:
+        stacking = stacking.suited_to(comparison)
     if REFINED in candidates:
-        for number, fold in folds.fits.items():
-            blend = stacking.blend(None if number < 0 else number)
-            fold.teacher = Teacher(*_in_use(stacking.members, blend, candidates), stacking.labels_tell_shares)
-        stacking = replace(stacking, members=stacking.members + folds.members({REFINED: candidates[REFINED]}))
+        stacking = _with_refined(stacking, folds, candidates)
     held_out = baseline = None
-    if is_tested:
-        comparison = replace(stacking, fits_shares=False, cautious=False).cross_validate()
-        scores = (stacking.cross_validate() if stacking.fits_shares or stacking.cautious else comparison).held_out
+    if comparison:
+        scores = (comparison if stacking is unchanged else stacking.cross_validate()).held_out
         if training and region:
             scores = _faded_out_of_fold(scores, region, training.inputs.points, anchors, split, corpus.n_classes)
         held_out = comparison.judged(rows.numbers[split.tested], scores)
@@ -141,6 +138,14 @@ def _first_members(folds: Folds, candidates: dict[str, Candidate], has_graph: bo
         if right[FOREST] + FOREST_HANDICAP * likeness > right["kernel"] or likeness == 1:
             members += folds.members(further)
     return members
+
+
+def _with_refined(stacking: Stacking, folds: Folds, candidates: dict[str, Candidate]) -> Stacking:
+    """Each fold's teacher is the blend that was chosen without it."""
+    for number, fold in folds.fits.items():
+        blend = stacking.blend(None if number < 0 else number)
+        fold.teacher = Teacher(*_in_use(stacking.members, blend, candidates), stacking.labels_tell_shares)
+    return replace(stacking, members=stacking.members + folds.members({REFINED: candidates[REFINED]}))
 
 
 def _in_use(members: OutOfFold, blend: Blend, candidates: dict[str, Candidate]) -> tuple[tuple, Blend]:

@@ -5,11 +5,13 @@ graph of that metric the pseudo-labels are sharpened, averaged and balanced in t
 sizes (Calder, Cook, Thorpe and Slepcev, 2020), which moves the borders to where the rows are sparse.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, normalised, reciprocal, row_sums, scale_rows, spans
+from sslspark.arrays import Matrix, normalised, reciprocal, row_sums, scale_rows, spans, unit_length
 from sslspark.decision.landmarks import Landmarks
 from sslspark.features.projection import FEWEST_COMPONENTS, Projection
 from sslspark.graph.search import nearest
@@ -30,8 +32,10 @@ class Refiner:
     """For a pool of rows. The first fit finds each row's candidate neighbours, and the others only order them anew."""
 
     def __init__(self, X: np.ndarray) -> None:
-        self.centre = X.mean(axis=0)
-        self.X = X - self.centre
+        self._rows, cosine = X, X.shape[1] > FEWEST_COMPONENTS
+        X = unit_length(X) if cosine else X
+        self._centred = Projection(cosine, None, X.mean(axis=0))
+        self.X = X - self._centred.centre
         self._total = (self.X.T @ self.X).astype(np.float64) / len(X)
         self._candidates: np.ndarray | None = None
 
@@ -45,9 +49,8 @@ class Refiner:
             sharp[rows, y] = label_weight
             return sharp
 
-        metric = self._metric(pseudo_labels(teacher, 1))
-        projection = Projection(False, None, self.centre, metric, spherical=len(metric) > FEWEST_COMPONENTS)
-        points = projection.transform(self.X + self.centre)[0]
+        projection = replace(self._centred, basis=self._metric(pseudo_labels(teacher, 1)))
+        points = projection.transform(self._rows)[0]
         walk, refined, faith = ALPHA * self._walk(points), teacher, teacher**FIDELITY
         for _ in range(ROUNDS):
             spread = sources = pseudo_labels(refined, LABEL_WEIGHT)

@@ -53,8 +53,8 @@ class Stacking:
         """For labels that are no random sample: in other shares than the corpus's, or easier than it."""
         cautious = comparison.are_easier()
         if self.class_shares != "estimated" or not comparison.shares_differ():
-            return replace(self, cautious=cautious)
-        shifted = replace(self, fits_shares=True, cautious=cautious)
+            return replace(self, cautious=True) if cautious else self
+        shifted = replace(self, fits_shares=True)
         shares = shifted._likeliest(self.fair).probabilities(self.members.cross_fitted).mean(axis=0)
         ratios = shares / np.maximum(self.corpus.supervision.counts, 1)
         n_effective = ratios[self.y].sum() ** 2 / np.square(ratios[self.y]).sum()
@@ -80,7 +80,7 @@ class Stacking:
             blend = blend._replace(reserve=min(RESERVE * error**2, MOST_RESERVE) * shares)
         if self.cautious and GRAPH in members.names and used.any():
             right = (members.held_out.argmax(axis=2) == self.y)[:, used].mean(axis=1)
-            winners = blend.probabilities(members.cross_fitted).argmax(axis=1)
+            winners = np.tensordot(blend.weights, members.cross_fitted, 1).argmax(axis=1)
             dissent = np.mean(members.cross_fitted.argmax(axis=2) != winners)
             even = min(LEAD_RESERVE * (right.max() - right[0]) + DISSENT_RESERVE * dissent, MOST_EVEN_RESERVE)
             earlier = np.zeros(len(blend.bias)) if blend.reserve is None else blend.reserve

@@ -29,7 +29,7 @@ from sslspark.solvers.losses import softmax
 POOL_ROWS = 12_000
 # A table's clusters mostly follow its categories, not its classes.
 TABLE_CLUSTERS = 0.15
-N_TREES, FEWEST_TREES = 64, 24
+N_TREES, FEWEST_TREES = 64, 12
 # Boosting grows a tree for each class in each round, and up to this many in all.
 BOOSTED_TREES, MOST_ROUNDS = 600, 150
 COLUMN_RIDGE, COLUMN_POWER = 0.2, 0.75
@@ -130,7 +130,7 @@ class Fold:
         return Member("columns", self._forest[0])
 
     def extra_trees(self) -> Member:
-        return Member("columns", self._grown(splitter="random", max_features=0.5)[0])
+        return Member("columns", self._grown(N_TREES, splitter="random", max_features=0.5)[0])
 
     def boosting(self) -> Member:
         present = np.bincount(self.y, minlength=self.n_classes) > 0
@@ -167,13 +167,14 @@ class Fold:
         X = self._labelled(reads) if metric is None else self._labelled(reads) @ metric
         return Member(reads, *kernel_ridge(X, self.y, self.n_classes, gamma, ridge), gamma, metric)
 
-    def _grown(self, **settings: Any) -> tuple[Any, np.ndarray]:
-        n_trees = round(FEWEST_TREES + (N_TREES - FEWEST_TREES) * self.training.table_likeness)
+    def _grown(self, n_trees: int, **settings: Any) -> tuple[Any, np.ndarray]:
         return fit_forest(self._labelled("columns"), self.y, self.n_classes, n_trees, self.seed, **settings)
 
     @cached_property
     def _forest(self) -> tuple[Any, np.ndarray]:
-        return self._grown(max_features="sqrt")
+        """Where the features hardly seem a table, it is only there to find out."""
+        n_trees = round(FEWEST_TREES + (N_TREES - FEWEST_TREES) * self.training.table_likeness)
+        return self._grown(n_trees, max_features="sqrt")
 
     @cached_property
     def _columns(self) -> tuple[ColumnMap, np.ndarray]:

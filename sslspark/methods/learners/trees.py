@@ -73,7 +73,7 @@ class Boosted(Trees):
         logits, n_logits = np.full((len(inputs), self.width), ABSENT, np.float32), len(self.baseline)
         for span in spans(len(inputs), 32 * WALKS_AT_ONCE // len(self.roots)):
             steps = self.values.take(self.leaves(inputs[span])).reshape(-1, n_logits, span.stop - span.start)
-            logits[span, self.present] = per_class(steps.sum(axis=0).T + self.baseline)
+            logits[span, self.present] = per_class((steps.sum(axis=0).T + self.baseline) / (1 + (n_logits == 1)))
         return softmax(logits)
 
 
