@@ -35,6 +35,12 @@ class Rows(Vectors):
         """What the default method's model reads."""
         return self.X
 
+    @staticmethod
+    def of(numbers: np.ndarray, inputs: Matrix | Supplemented, y: np.ndarray) -> "Rows":
+        if isinstance(inputs, Supplemented):
+            return SupplementedRows(numbers, inputs.X, y, inputs.supplement)
+        return Rows(numbers, inputs, y)
+
     @classmethod
     def stack(cls, parts: Sequence[Vectors]) -> Any:
         return super().stack(parts) if type(parts[0]) is cls else parts[0].stack(parts)
@@ -80,9 +86,7 @@ class Corpus(Dataset):
     @classmethod
     def from_arrays(cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, **parts: Any) -> Self:
         """X may come with a supplement."""
-        numbers = np.arange(len(y))
-        rows = SupplementedRows(numbers, X.X, y, X.supplement) if isinstance(X, Supplemented) else Rows(numbers, X, y)
-        dataset = Dataset.scatter(engine, rows)
+        dataset = Dataset.scatter(engine, Rows.of(np.arange(len(y)), X, y))
         supervision = Supervision(classes, dataset.aligned(y), np.bincount(y[y != UNLABELED], minlength=len(classes)))
         return cls(**vars(dataset) | parts, supervision=supervision)
 

@@ -15,6 +15,7 @@ from sslspark.decision.predictions import Outputs
 from sslspark.decision.vocabulary import Vocabulary
 from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks
+from sslspark.errors import InputError
 from sslspark.features.projection import Projection
 from sslspark.graph.build import GraphSettings, build_graph
 from sslspark.io.memory import refuse_beyond_memory
@@ -83,7 +84,15 @@ def represent(tables: Blocks[pa.Table], inputs: Inputs, log: RunLog, cache: Stag
     """From a table's columns to labels and features."""
     with log.stage("features"):
         table = LabelledTable.read(tables, inputs, log)
-        return table.joined(*cache.features(table, partial(table.featurize, log)), log)
+        try:
+            featurized = cache.features(table, partial(table.featurize, log))
+        except InputError as error:
+            if inputs.edges is None or inputs.columns.features or inputs.columns.embed:
+                raise
+            log.warn(f"only the edges are used, since {error}")  # nobody asked for those columns
+            table = replace(table, columns=replace(table.columns, features_col=None, text_col=[], feature_cols=[]))
+            featurized = table.featurize(log)
+        return table.joined(*featurized, log)
 
 
 def solve_table(method: Solver, source: TableCorpus, cache: StageCache = NO_CACHE) -> tuple[Solved, Vocabulary | None]:

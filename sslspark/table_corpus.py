@@ -19,7 +19,7 @@ from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer
 from sslspark.features.inference import Unprocessed
-from sslspark.features.names import name_features
+from sslspark.features.names import name_examples, name_features
 from sslspark.features.screening import Screening, account, screened
 from sslspark.features.sequences import read_steps
 from sslspark.features.supplement import Supplement, layout_of
@@ -130,14 +130,14 @@ class LabelledTable:
         return fitted, rows.keep()
 
     def joined(self, featurizer: Featurizer, rows: Blocks[Rows], log: RunLog) -> "TableCorpus":
-        supervision = self.supervision
-        if self.settled and supervision.weak:
-            names = name_features(featurizer, self.settled.wordings)
-            supervision = replace(supervision, weak=replace(supervision.weak, names=names))
-        supplement, n_rows = None, int(self.starts[-1])
+        supervision, supplement, n_rows = self.supervision, None, int(self.starts[-1])
         if self.inputs.blends and (supplement := Supplement.fit(self.blocks, self.columns, featurizer, n_rows)):
             plain, rows = rows, rows.map(_supplemented, self.blocks, supplement=supplement).keep()
             plain.release()
+        if self.settled and supervision.weak:
+            wordings = self.settled.wordings
+            names, examples = name_features(featurizer, wordings), name_examples(featurizer, supplement, wordings)
+            supervision = replace(supervision, weak=replace(supervision.weak, names=names, examples=examples))
         corpus = Corpus(
             blocks=rows,
             starts=self.starts,

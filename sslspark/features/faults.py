@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sslspark.arrays import Matrix, hash_uniform, to_dense
+from sslspark.arrays import Matrix, hash_uniform, membership, row_sums, to_dense
 from sslspark.errors import InputError
 from sslspark.scores import UNLABELED
 
 UNLABELED_ROWS, LABELLED_ROWS = 4_000, 2_000
 IMPROBABLE = 1e-5
-# A link with the labels must beat this many shuffles of them, and their mean by this many standard deviations.
+# A link with the labels must beat this many shuffles of them, and their mean by this many standard deviations,
+# and more the more columns are tried.
 SHUFFLES, DEVIATIONS, N_BINS = 200, 4, 5
 FEWEST_ROWS, MANY_VALUES = 20, 100
 CODE_DIGITS = 6
@@ -34,6 +35,8 @@ COPY = "it is a copy of the label"
 LABELLED_ONLY = "it is filled on the labelled rows alone"
 BUNCHED = "the labelled rows keep to one stretch of its dates"
 UNRELATED = "the labels show no link with it"
+MARKS_LABELLED = "it tells the labelled rows from the others"
+NESTED = "it holds no single values"
 
 
 class ScreenedRows(NamedTuple):
@@ -63,23 +66,36 @@ def fault_of_dates(seconds: np.ndarray, sample: ScreenedRows) -> str | None:
     return BUNCHED if _is_bunched(seconds[filled], sample.y[filled]) else None
 
 
-def is_related(values: np.ndarray, is_number: bool, y: np.ndarray) -> bool:
-    """Whether labelled rows that share a value, or a range of numbers, share their class more often than by chance."""
-    values, y = values[y != UNLABELED], np.unique(y[y != UNLABELED], return_inverse=True)[1]
-    if len(y) == 0:
+def marks_labelled(values: np.ndarray, y: np.ndarray, gaps_only: bool) -> bool:
+    """Whether the value that most unlabeled rows have is far rarer on the labelled ones, as with a reviewer's notes."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    if (y != UNLABELED).sum() < FEWEST_ROWS / 2 or (y == UNLABELED).sum() < FEWEST_ROWS:
         return False
-    if is_number and len(np.unique(filled := values[values == values])) > len(y) ** 0.5:
+    usual = np.bincount(codes[y == UNLABELED]).argmax()
+    excess = np.mean(codes[y == UNLABELED] == usual) - np.mean(codes[y != UNLABELED] == usual)
+    return bool(excess > 0.5 and (np.isnan(distinct[usual]) or not gaps_only))
+
+
+def indicators(values: np.ndarray, is_number: bool) -> Matrix:
+    """Of each row's value, or of its range among many numbers."""
+    if is_number and len(np.unique(filled := values[values == values])) > len(values) ** 0.5:
         edges = np.quantile(filled.astype(float), np.arange(1, N_BINS) / N_BINS, method="lower")
         values = np.where(values == values, np.searchsorted(edges, values), -1)
-    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    random, n_classes = np.random.default_rng(0), y.max() + 1
+    distinct, codes = np.unique(values, return_inverse=True)
+    return membership(codes, len(distinct))
+
+
+def is_related(X: Matrix, y: np.ndarray, n_tried: int) -> bool:
+    """Whether rows that share one of the indicators X share their class y more often than by chance."""
+    y, random, sizes = np.unique(y, return_inverse=True)[1], np.random.default_rng(0), row_sums(X.T)
 
     def agreement(labels: np.ndarray) -> float:
-        cells, counts = np.unique(codes * n_classes + labels, return_counts=True)
-        return float((counts**2 / sizes[cells // n_classes]).sum())
+        counts = membership(labels, y.max() + 1).T.tocsr() @ X
+        return float((counts.data**2 / sizes[counts.indices]).sum(dtype=float))
 
     own, chance = agreement(y), np.array([agreement(random.permutation(y)) for _ in range(SHUFFLES)])
-    return bool(own > max(chance.max(), chance.mean() + DEVIATIONS * chance.std()) + 1e-9)
+    limit = max(chance.max(), chance.mean() + (DEVIATIONS + math.log(n_tried)) * chance.std())
+    return bool(own > limit * (1 + 1e-6))
 
 
 def refuse_faulty_columns(X: Matrix, y: np.ndarray, names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The classes' names and descriptions, as features that a row's can be compared with."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +9,10 @@ import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, scale_rows, unit_length
 from sslspark.data.blocks import TableBlock
+from sslspark.data.layout import Supplemented
 from sslspark.features.embedding import EmbeddedText
 from sslspark.features.featurizers import Featurizer, parts_of
+from sslspark.features.supplement import Supplement
 from sslspark.features.text import WeightedTerms
 
 # An encoder reads a bare word less as a topic than it does a sentence.
@@ -24,9 +27,7 @@ def name_features(featurizer: Featurizer, wordings: Sequence[str]) -> Matrix | N
         return None
 
     def features(template: str) -> Matrix:
-        column = pa.array([template.format(wording) for wording in wordings])
-        columns = [column, *[pa.nulls(len(column), column.type)] * (len(text.names) - 1)]
-        return sp.csr_matrix(text.transform(TableBlock(pa.table(columns, list(text.names)), 0)))
+        return sp.csr_matrix(text.transform(_block([template.format(wording) for wording in wordings], text.names)))
 
     if isinstance(text, WeightedTerms):
         own = features("{}")
@@ -37,3 +38,18 @@ def name_features(featurizer: Featurizer, wordings: Sequence[str]) -> Matrix | N
     own = scale_rows(own, named)
     start = sum(part.n_features for part in parts[: [part is text for part in parts].index(True)])
     return sp.csr_matrix((own.data, own.indices + start, own.indptr), (len(named), featurizer.n_features))
+
+
+def name_examples(featurizer: Featurizer, supplement: Supplement | None, wordings: Sequence[str]) -> Any:
+    """The inputs of a row for each class, whose text is its wording. None unless rows are nothing but text."""
+    if not isinstance(featurizer, EmbeddedText | WeightedTerms) or not any(wordings):
+        return None
+    # An empty text would make an encoder's rows sparse, unlike the corpus's.
+    block = _block([wording or "." for wording in wordings], featurizer.names)
+    X = featurizer.transform(block)
+    return Supplemented(X, supplement.transform(block)) if supplement else X
+
+
+def _block(texts: list[str], names: Sequence[str]) -> TableBlock:
+    columns = [pa.array(texts), *[pa.nulls(len(texts), pa.string())] * (len(names) - 1)]
+    return TableBlock(pa.table(columns, list(names)), 0)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sslspark.arrays import Matrix
 from sslspark.data.blocks import TableBlock, is_text, plain
 from sslspark.data.columns import Columns, Remaining, Spare, listed_columns
 from sslspark.data.notations import read_spelt
@@ -14,11 +15,24 @@ from sslspark.data.spelt_numbers import MARKS
 from sslspark.data.values import is_numeric, parse_numbers, tidy
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.features.faults import UNRELATED, ScreenedRows, fault_of, fault_of_dates, is_related, screened_rows
+from sslspark.features.faults import (
+    MARKS_LABELLED,
+    NESTED,
+    UNRELATED,
+    ScreenedRows,
+    fault_of,
+    fault_of_dates,
+    indicators,
+    is_related,
+    marks_labelled,
+    screened_rows,
+)
 from sslspark.features.featurizers import Featurizer, VectorColumn, parts_of
 from sslspark.features.roles import dates_of, is_prose
-from sslspark.features.tabular import CATEGORY_LENGTH, CategoryColumn, NumberColumn
+from sslspark.features.tabular import CATEGORY_LENGTH, CategoryColumn, NumberColumn, TableColumns
+from sslspark.features.terms import count_terms
 from sslspark.log import RunLog
+from sslspark.scores import UNLABELED
 
 UNVARYING = "it is constant, or never repeats a category"
 ROLES = {NumberColumn: "number", CategoryColumn: "category", VectorColumn: "vector"}
@@ -44,14 +58,21 @@ def screened(
     dates = {name: found for name, column in table.items() if (found := dates_of(column)) is not None}
     unnamed = columns.feature_cols if isinstance(columns.feature_cols, Remaining) else []
     spare = [name for name in unnamed if isinstance(unnamed, Spare) and name not in kept]
-    faults = {name: UNRELATED for name in spare if name not in table}
+    prose = [name for name in unnamed if name in table and is_prose(table[name])]
+    faults, labelled = {name: NESTED for name in spare if name not in table}, np.flatnonzero(sample.y != UNLABELED)
     for name in (name for name in table if name not in kept and not (spare and name not in spare)):
         values, is_number = _values(table[name])
         fault = fault_of(name, values, sample, is_number, name not in unnamed)
         if name in dates and name in unnamed:
             fault, values, is_number = fault or fault_of_dates(dates[name], sample), dates[name], True
-        if fault or (name in spare and not is_related(values, is_number, sample.y)):
-            faults[name] = fault or UNRELATED
+        if (name in spare or (name in unnamed and not is_number)) and marks_labelled(values, sample.y, not spare):
+            fault = fault or MARKS_LABELLED
+        if name in spare and not fault:
+            X = _terms(table[name].take(labelled)) if name in prose else indicators(values[labelled], is_number)
+            fault = None if len(labelled) and is_related(X, sample.y[labelled], len(spare)) else UNRELATED
+            fault = fault or (None if name in prose else _unreadable(blocks, columns, name, n_rows))
+        if fault:
+            faults[name] = fault
     for group in () if spare else (columns.views or {"": columns.features}).values():
         if faults.keys() >= set(group):
             reasons = "; ".join(f"{name!r} is left out, as {faults[name]}" for name in group)
@@ -59,7 +80,7 @@ def screened(
     for name, fault in faults.items():
         if name not in spare:
             log.warn(f"column {name!r} is left out, as {fault}; to use it, name it in `keep_cols`")
-    texts = [name for name in unnamed if name in table and name not in faults and is_prose(table[name])]
+    texts = [name for name in prose if name not in faults]
     columns = _without(columns, [*faults, *texts])
     return replace(columns, text_col=[*(columns.text_col or []), *texts]) if texts else columns, Screening(
         faults, list(dates)
@@ -75,6 +96,20 @@ def account(columns: Columns, featurizer: Featurizer, screening: Screening) -> d
     used = [name for name in columns.features if name in roles]
     left_out = screening.faults | {name: UNVARYING for name in columns.features if name not in roles}
     return {"used": used, "roles": {name: roles[name] for name in used}, "left_out": left_out}
+
+
+def _terms(texts: pa.Array) -> Matrix:
+    return next(count_terms(texts.fill_null("")))[1].sign()  # so few and so short that they are one run
+
+
+def _unreadable(blocks: Blocks[TableBlock], columns: Columns, name: str, n_rows: int) -> str | None:
+    """A column that nobody asked for must not stop the run."""
+    try:
+        alone = TableColumns.fit(blocks, replace(columns, feature_cols=Spare([name])), n_rows, RunLog())
+        blocks.map(alone.transform).map(len).collect()
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _without(columns: Columns, names: list[str]) -> Columns:

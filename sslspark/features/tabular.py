@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from sslspark.data.notations import MOSTLY, PLAIN, PLAIN_GAPS, Readings, candida
 from sslspark.data.values import is_numeric, parse_numbers
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
+from sslspark.features.projection import WILD
 from sslspark.log import RunLog
 
 NUMBER_SPELLINGS = {"true": 1, "false": 0} | {
@@ -26,6 +27,7 @@ NOT_ISO = r"^\d{1,3}-\d+-\d|:\d\d.*[ap]\.?m\b"
 # A column has a dense feature for each of its commonest values, and the default method reads the others as sparse ones.
 COMMON_CATEGORIES, MOST_CATEGORIES = 100, 100_000
 CATEGORY_LENGTH = 200
+SAMPLE_ROWS, FURTHEST = 2_000, 10.0
 CATEGORY_SAMPLE_ROWS = 100_000
 
 
@@ -50,6 +52,7 @@ class NumberColumn:
     scale: float
     has_gaps: bool
     notation: str = PLAIN  # how text spells the values
+    furthest: float = np.inf  # from the mean, in standard deviations
 
     @classmethod
     def of(cls, name: str, tally: Tally, notation: str) -> "NumberColumn":
@@ -57,6 +60,17 @@ class NumberColumn:
         variance = np.average(tally.variance + (tally.mean - mean) ** 2, weights=tally.numbers)
         varies = tally.low.min() < tally.high.max() and variance > 0
         return cls(name, float(mean), float(variance**-0.5) if varies else 0.0, bool(tally.gaps.any()), notation)
+
+    def tamed(self, sample: np.ndarray, tally: Tally) -> "NumberColumn":
+        """Scaled without any wild values, such as 999999999, beside which all the others would round to one."""
+        if len(sample := sample[np.isfinite(sample)]) == 0:
+            return self
+        gaps = np.abs(sample - (centre := np.median(sample)))
+        limit = WILD * np.quantile(gaps, 0.9, method="lower")
+        if not 0 < limit < max(tally.high.max() - centre, centre - tally.low.min()) or self.scale * limit > WILD / 10:
+            return self
+        tame = sample[gaps <= limit]
+        return replace(self, mean=float(tame.mean()), scale=float(1 / tame.std()), furthest=FURTHEST)
 
     @property
     def n_features(self) -> int:
@@ -67,7 +81,8 @@ class NumberColumn:
         if self.notation == PLAIN and len(words := np.flatnonzero(np.isnan(values) & ~gaps)):
             values[words], gaps[words] = read_unambiguous(_as_text(block, self.name).take(words))
         _refuse_words(block, self.name, np.isnan(values) & ~gaps, "holds numbers, but has {}")
-        return [np.where(gaps, 0, (values - self.mean) * self.scale)] * (self.scale > 0) + [gaps] * self.has_gaps
+        scaled = np.clip((values - self.mean) * self.scale, -self.furthest, self.furthest)
+        return [np.where(gaps, 0, scaled)] * (self.scale > 0) + [gaps] * self.has_gaps
 
 
 @dataclass(frozen=True)
@@ -111,19 +126,23 @@ class TableColumns:
     def fit(cls, blocks: Blocks[TableBlock], columns: Columns, n_rows: int, log: RunLog) -> "TableColumns":
         names, named = list(columns.feature_cols or []), not isinstance(columns.feature_cols, Remaining)
         notations = dict.fromkeys(names, PLAIN)
-        tallies = _tally(blocks, notations)
+        tallies = _tally(blocks, notations, named)
         texts = []
         if columns.decimal_mark == "comma":  # then 1.234 is not what the plain notation makes of it
             texts = blocks.map(lambda block: [name for name in names if is_text(block.table[name].type)]).collect()[0]
         worded = [name for name in names if tallies[name].words.any() or name in texts]
         if worded and (spelt := _notations(blocks, worded, columns)):
-            notations, tallies = notations | spelt, tallies | _tally(blocks, spelt)
+            notations, tallies = notations | spelt, tallies | _tally(blocks, spelt, named)
         found: dict[str, NumberColumn | CategoryColumn] = {}
         for name, tally in tallies.items():
             if notations[name] or tally.numbers.sum() > MOSTLY * (tally.numbers + tally.words).sum():
                 found[name] = NumberColumn.of(name, tally, notations[name])
                 if not named and (gaps := int(tally.gaps.sum())):
                     log.warn(f"column {name!r} has {gaps:,} missing value(s), which were given its mean")
+        if numbers := {name: notations[name] for name in found}:
+            samples = blocks.map(_sampled_numbers, notations=numbers, rate=SAMPLE_ROWS / n_rows).collect()
+            for name, sample in zip(numbers, np.hstack(samples), strict=True):
+                found[name] = cast(NumberColumn, found[name]).tamed(sample, tallies[name])
         if others := [name for name in names if name not in found]:
             for name, count in _category_counts(blocks, others, n_rows).items():
                 found[name] = CategoryColumn.of(name, count, COMMON_CATEGORIES)
@@ -222,21 +241,27 @@ def _is_categorical(block: TableBlock, name: str) -> bool:
     return pa.types.is_dictionary(block.table[name].type)
 
 
-def _tally(blocks: Blocks[TableBlock], notations: dict[str, str]) -> dict[str, Tally]:
-    tallies = np.array(blocks.map(_tallies, notations=notations).collect()).transpose(1, 2, 0)
+def _tally(blocks: Blocks[TableBlock], notations: dict[str, str], named: bool) -> dict[str, Tally]:
+    tallies = np.array(blocks.map(_tallies, notations=notations, named=named).collect()).transpose(1, 2, 0)
     return dict(zip(notations, map(Tally._make, tallies), strict=True))
 
 
-def _tallies(block: TableBlock, notations: dict[str, str]) -> list[tuple]:
+def _tallies(block: TableBlock, notations: dict[str, str], named: bool) -> list[tuple]:
     tallies = []
     for name, notation in notations.items():
         values, gaps = column_numbers(block, name, notation, strict=True)
-        if _is_categorical(block, name):  # declared as categories, even if numbers
+        # Declared as categories, even if numbers; but fractions that nobody named are measurements all the same.
+        if _is_categorical(block, name) and (named or not pa.types.is_floating(block.column(name).type)):
             values = np.full(len(block), np.nan)
         words, x = np.isnan(values) & ~gaps, values[~np.isnan(values)]
         moments = (x.mean(), x.var(), x.min(), x.max()) if len(x) else (0, 0, np.inf, -np.inf)
         tallies.append((len(x), gaps.sum(), words.sum(), *moments))
     return tallies
+
+
+def _sampled_numbers(block: TableBlock, notations: dict[str, str], rate: float) -> np.ndarray:
+    few = TableBlock(block.table.select(list(notations)).take(block.sample(rate)), 0)
+    return np.stack([column_numbers(few, name, notation)[0] for name, notation in notations.items()])
 
 
 def _categories(block: TableBlock, name: str) -> pa.Array:

@@ -14,9 +14,9 @@ from sslspark.solvers.losses import softmax
 # sum near a moderate value; beside the likelihood of many labels they vanish.
 PULL_TO_PRIOR = 3.0
 PULL_TO_MODERATE, MODERATE = 0.1, 2.0
-# Where the shares are fitted too: a firmer pull, the spread of the prior on each class's intercept,
+# Where the shares are fitted too: the spread of the prior on each class's intercept,
 # and a share that is added to each class's, without which a weak model would gain by making one vanish.
-FIRM_PULL, BIAS_SPREAD, LEAST_SHARE = 3.0, 3.0, 1e-3
+BIAS_SPREAD, LEAST_SHARE = 3.0, 1e-3
 
 
 class Blend(NamedTuple):
@@ -44,7 +44,6 @@ def likeliest_blend(
 
     (n_members, _, n_classes), prior = scores.shape, prior / prior.sum()
     rows, counts = np.arange(len(y)), np.bincount(y, minlength=n_classes)
-    pull = pull if corpus is None else FIRM_PULL
 
     def unpacked(values: np.ndarray) -> Blend:
         return Blend(values[:n_members], np.zeros(n_classes) if corpus is None else values[n_members:])

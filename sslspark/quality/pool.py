@@ -50,9 +50,9 @@ class Candidates:
 
 
 def _doubt(scores: Scores) -> np.ndarray:
-    """1 less the margin between a row's two likeliest classes."""
+    """The square of 1 less the margin between a row's two likeliest classes."""
     second, first = np.sort(scores.values, axis=1)[:, -2:].T
-    return np.maximum(1 - (first - second), LEAST_DOUBT)
+    return np.maximum((1 - (first - second)) ** 2, LEAST_DOUBT)
 
 
 def _entries(rows: Rows, doubt: np.ndarray, seed: int) -> np.ndarray:

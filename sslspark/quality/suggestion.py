@@ -121,7 +121,7 @@ def cover_greedily(similarities: Matrix, weights: np.ndarray, covered: np.ndarra
 
 
 def _similarities(pool: Candidates, budget: int) -> tuple[Matrix, np.ndarray]:
-    """Between the pool's rows, and from each to the labelled rows: exp(-d^2 / (r_i r_j)).
+    """Between the pool's rows, and from each to the labelled rows: exp(-2 d^2 / (r_i r_j)).
 
     A row's r is the radius of a neighbourhood that one label will stand for, so that sparse regions
     get their share of the labels.
@@ -134,11 +134,11 @@ def _similarities(pool: Candidates, budget: int) -> tuple[Matrix, np.ndarray]:
     # Among copies the radius is zero, and their rounding errors must not pass for distances.
     least = 1e-4 * float(distances[:, -1].mean()) + 1e-30
     radii = np.sqrt(distances[:, rank] + least)
-    values = np.exp(-distances / (radii[:, None] * radii[others]))
+    values = np.exp(-2 * distances / (radii[:, None] * radii[others]))
     toward = sp.csr_matrix((values.ravel(), others.ravel(), np.arange(size + 1) * links), (size, size))
     covered = np.zeros(size, np.float32)
     if n_labelled:
         gaps, closest = nearest(pool.points, pool.labelled, 1)
         own_radii = np.sqrt(nearest(pool.labelled, pool.points, rank + 1)[0][:, -1] + least)
-        covered = np.exp(-gaps[:, 0] / (radii * own_radii[closest[:, 0]]))
+        covered = np.exp(-2 * gaps[:, 0] / (radii * own_radii[closest[:, 0]]))
     return toward.T.tocsr(), covered

@@ -1,6 +1,7 @@
 """What a method is told about the rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class WeakEvidence:
     counts: np.ndarray  # votes of each kind
     other: int | None = None  # the class of the rows that fit no other
     names: Matrix | None = None  # (classes, features): each one's name and description, or zeros
+    examples: Any = None  # the same as the inputs of rows with those texts, if rows are nothing but text
 
 
 @dataclass(frozen=True)

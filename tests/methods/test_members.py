@@ -38,5 +38,5 @@ def test_only_the_listed_members_are_blended():
 
 def test_a_member_that_cannot_read_the_features_is_refused():
     X, _, y = documents(200)
-    with pytest.raises(InputError, match="'forest' cannot read these sparse features"):
+    with pytest.raises(InputError, match="'forest' cannot read these features, as it needs dense"):
         AutoLabeler(members=["forest"]).fit(X, y)

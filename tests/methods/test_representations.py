@@ -13,6 +13,7 @@ from sslspark.errors import InputError
 from sslspark.graph.smoothing import ALPHA, STEPS, smoothed
 from sslspark.methods.auto.members import REFINED
 from sslspark.methods.auto.refinement import Refiner
+from sslspark.methods.auto.training import Fold
 from tests.support import CONNECT, SPARK, blobs, corpus_on
 
 N = 900
@@ -213,3 +214,54 @@ def test_spark_blends_text_columns_and_edges_alike(kind, request):
         expected = sslspark.label(nodes, **named, **more)
         found = sslspark.label(session.createDataFrame(nodes), partitions=2, **named, **more).toPandas()
         assert (found.sort_values("id")["prediction"].to_numpy() == expected["prediction"]).mean() > 0.98
+
+
+def test_a_reviewers_notes_and_unreadable_columns_beside_the_text_are_left_out():
+    rng, given = np.random.default_rng(0), np.arange(N) < 90
+    notes = np.where(given & (rng.random(N) < 0.9), np.char.add("moved to ", TRUTH.astype(str)), None)
+    notes[~given & (rng.random(N) < 0.1)] = "new"
+    stars = np.append((TRUTH + rng.random(N))[:-1], np.inf)
+    run = sslspark.fit(labelled(pd.DataFrame({"text": sentences(TRUTH), "note": notes, "stars": stars})))
+    reasons = run.summary["columns"]["left_out"]
+    assert "tells the labelled rows" in reasons["note"] and "infinite" in reasons["stars"]
+    assert right(run.table) > 0.97
+
+
+def test_a_second_text_is_used_if_its_words_tell():
+    noise = sentences(np.random.default_rng(0).integers(3, size=N), seed=1)
+    run = sslspark.fit(labelled(pd.DataFrame({"text": noise, "title": sentences(TRUTH), "other": noise[::-1]})))
+    assert run.summary["columns"]["roles"] == {"text": "text", "title": "text"}
+
+
+def test_unreadable_features_that_nobody_named_leave_the_edges():
+    nodes = vertices().assign(features=lambda own: own["features"].where(own["id"] != 200, None))
+    with pytest.warns(UserWarning, match="only the edges are used, since column 'features' has no vector"):
+        assert right(sslspark.label(nodes, edges=edges_among(TRUTH))) > 0.6
+    with pytest.raises(InputError, match="has no vector"):
+        sslspark.label(nodes, edges=edges_among(TRUTH), features_col="features")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda x: np.where(np.arange(N) == 77, 1e12, x),
+        lambda x: np.where(np.arange(N) % 50 == 7, 1e9, x),
+        pd.Categorical,
+    ],
+)
+def test_a_measurement_survives_wild_values_and_a_categorical_type(spoil):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": spoil(5 * TRUTH + rng.normal(size=N)), "z": rng.normal(size=N)})
+    assert right(sslspark.label(labelled(frame))) > 0.93
+
+
+def test_a_classs_name_is_one_more_example_for_the_members(monkeypatch):
+    names, folds = np.array(["refund", "parcel", "invoice"]), []
+    frame = pd.DataFrame(
+        {"text": [f"{name} {words}" for name, words in zip(names[TRUTH], sentences(TRUTH), strict=True)]}
+    )
+    start = Fold.__init__
+    monkeypatch.setattr(Fold, "__init__", lambda fold, *parts: start(fold, *parts) or folds.append(fold))
+    run = sslspark.fit(frame.assign(label=np.where(np.arange(N) < 30, names[TRUTH], None)), classes=names.tolist())
+    assert [len(fold.y) for fold in folds] == [27] * 5 + [33]
+    assert run.summary["estimated_accuracy"]["rows"] == 30 and (run.table["prediction"] == names[TRUTH]).all()

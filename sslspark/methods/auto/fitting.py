@@ -121,7 +121,7 @@ def fit_blend(
 def _candidates(training: Training, listed: Any, alone: bool) -> dict[str, Candidate]:
     if not listed:
         return usual_members(training, SUPERVISED if alone else CANDIDATES)
-    if list(listed) == [REFINED]:
+    if all(member == REFINED for member in listed):
         raise InputError(f"the member {REFINED!r} learns from the others, so it cannot be the only one")
     return listed_members(training, listed)
 

@@ -111,22 +111,24 @@ class AutoLabeler(LabelSpreading):
         alone = replace(self, class_shares="estimated") if is_stated else self
         return fit_weak(corpus, weak, alone._blend, self.class_shares)
 
-    def _blend(self, corpus: Corpus) -> Fit:
+    def _blend(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
         if not (corpus.has_own_graph and corpus.n_features):
-            return self._stacked(corpus)
+            return self._stacked(corpus, examples)
         inner = with_smoothed_features(corpus)
         scores, model, account = self._stacked(inner)
         scores = (scores or inner.blocks.map(cast(Model, model).fitted_scores)).keep()
         # Its supervised members read the edges too, so they are no yardstick.
         return Fit(scores, _taught_by(corpus, scores), replace(account, baseline_held_out=None))
 
-    def _stacked(self, corpus: Corpus) -> Fit:
-        sample = Sample.draw(corpus)
+    def _stacked(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
+        sample = Sample.draw(corpus).with_examples(examples) if examples else Sample.draw(corpus)
         spread, graphs = self._spread(corpus, sample.given, sample.rows)
         with corpus.log.stage("blend"):
             fitted = fit_blend(corpus, sample, graphs, self.members, self.class_shares)
         model, (doubted, y) = fitted.model, fitted.doubted(corpus.supervision.counts)
         account = spread.diagnostics | fitted.account | Diagnostics(n_doubted=len(doubted) or None)
+        if examples:  # the supervised members have more than the labels
+            account = replace(account, baseline_held_out=None)
         if len(doubted):
             rest = corpus.without(doubted, y)
             numbers, labels = rest.given()

@@ -15,6 +15,7 @@ LOGISTIC_C, COLUMNS_C = 30.0, 0.7
 SVM = {"C": 0.5, "dual": True, "tol": 0.1}
 # Beyond this many classes, boosting gets too few rounds to learn anything that the forests have not.
 BOOSTED_CLASSES = 30
+NEEDS = {"lookup": "columns of categories", "naive Bayes": "counts of terms"}
 
 
 class Candidate(NamedTuple):
@@ -70,7 +71,7 @@ def usual_members(training: Training, names: Iterable[str]) -> dict[str, Candida
 
     def suited(name: str, one: Candidate) -> Candidate:
         factor = 1 if name in SUPERVISED else training.trust_in_clusters
-        return one._replace(prior=one.prior * (training.table_likeness if one.reads_columns else factor))
+        return one._replace(prior=one.prior * (training.trust_in_columns if one.reads_columns else factor))
 
     usual = (name for name in names if CANDIDATES[name].can_read(training) and CANDIDATES[name].is_usual(training))
     return {name: suited(name, CANDIDATES[name]) for name in usual}
@@ -87,6 +88,8 @@ def listed_members(training: Training, members: Iterable[Any]) -> dict[str, Cand
         elif member != GRAPH:
             listed[member] = CANDIDATES[member]
             if not CANDIDATES[member].can_read(training):
-                kind = "sparse" if training.is_sparse else "dense"
-                raise InputError(f"the member {member!r} cannot read these {kind} features; leave it out of members")
+                needs = NEEDS.get(member, "dense features or a table's columns")
+                raise InputError(
+                    f"the member {member!r} cannot read these features, as it needs {needs}; leave it out of members"
+                )
     return listed

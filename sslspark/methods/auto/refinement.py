@@ -17,14 +17,14 @@ from sslspark.features.projection import FEWEST_COMPONENTS, Projection
 from sslspark.graph.search import nearest
 from sslspark.scores import Scores
 
-MOST_DIMENSIONS = 96
+MOST_DIMENSIONS = 48
 # The share of the mean variance within the classes that is added in every direction.
-SHRINKAGE = 0.3
+SHRINKAGE = 0.15
 NEIGHBOURS, CANDIDATES = 10, 24
 ROUNDS, STEPS, ALPHA = 5, 5, 0.8
 # Each round's powers: of the pseudo-labels, of the teacher's part in the result, and of the factors that balance it.
-SHARPNESS, FIDELITY, BALANCE = 2.5, 0.35, 0.5
-BALANCING_STEPS, LABEL_WEIGHT = 6, 3
+SHARPNESS, FIDELITY, BALANCE = 2.5, 0.3, 0.6
+BALANCING_STEPS, LABEL_WEIGHT = 6, 10
 VOTES_KEPT = 8
 
 

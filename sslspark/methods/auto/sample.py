@@ -1,6 +1,6 @@
 """The folds of the given labels, and the sample that the blend is chosen on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -41,6 +41,12 @@ class Sample:
         folds[np.searchsorted(numbers, rows.numbers[rows.labelled])] = split.folds[rows.labelled]
         anchors = np.isin(np.arange(len(rows)), corpus.sampler(0, MOST_ANCHORS).picks(rows))
         return cls(rows, split, anchors, (numbers, y, folds))
+
+    def with_examples(self, examples: Rows) -> "Sample":
+        """Labelled rows from outside the corpus, which every fold learns from and none is tested on."""
+        folds = np.append(self.split.folds, np.full(len(examples), self.split.n_folds))
+        anchors = np.append(self.anchors, np.zeros(len(examples), bool))
+        return Sample(Rows.stack([self.rows, examples]), replace(self.split, folds=folds), anchors, self.given)
 
 
 def _describe_labelled(rows: Rows) -> tuple:

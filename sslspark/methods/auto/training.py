@@ -29,6 +29,8 @@ from sslspark.solvers.losses import softmax
 POOL_ROWS = 12_000
 # A table's clusters mostly follow its categories, not its classes.
 TABLE_CLUSTERS = 0.15
+# Columns beside a text usually say less than it does.
+BESIDE_TEXT = 0.3
 N_TREES, FEWEST_TREES = 64, 12
 # Boosting grows a tree for each class in each round, and up to this many in all.
 BOOSTED_TREES, MOST_ROUNDS = 600, 150
@@ -57,6 +59,11 @@ class Training:
     def trust_in_clusters(self) -> float:
         """The factor on the prior of a member that learns from unlabeled rows."""
         return TABLE_CLUSTERS if self.layout.n_columns and self.reader.representation.is_plain else 1
+
+    @property
+    def trust_in_columns(self) -> float:
+        """The same for a member that reads single columns."""
+        return self.table_likeness * (1 if self.reader.representation.n_leading is None else BESIDE_TEXT)
 
     @cached_property
     def pool(self) -> np.ndarray:

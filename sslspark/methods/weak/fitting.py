@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sslspark.corpus import Corpus
+from sslspark.corpus import Corpus, Rows
 from sslspark.decision.model import Fit
 from sslspark.decision.priors import class_weights, stated_prior
 from sslspark.diagnostics import Diagnostics
@@ -19,7 +19,7 @@ from sslspark.methods.weak.other import fit_rejector
 from sslspark.methods.weak.screening import Screened
 from sslspark.methods.weak.weighing import Weighing
 from sslspark.scores import Scores
-from sslspark.supervision.targets import WeakEvidence
+from sslspark.supervision.targets import NAMES, WeakEvidence
 from sslspark.validation.folds import Split
 from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
 
@@ -32,15 +32,19 @@ UNVALIDATED = 0.42
 LARGE = 1 << 19
 
 
-def fit_weak(corpus: Corpus, weak: WeakEvidence, blend_of: Callable[[Corpus], Fit], class_shares: Any) -> Fit:
-    """`blend_of` fits a corpus that has trusted labels alone."""
+def fit_weak(corpus: Corpus, weak: WeakEvidence, blend_of: Callable[..., Fit], class_shares: Any) -> Fit:
+    """`blend_of` fits a corpus that has trusted labels alone, and any further examples."""
     if corpus.n_features == 0:
         raise InputError("votes, class names and `other` need the rows' features, and a graph alone has none")
     known = np.flatnonzero(corpus.supervision.counts)
     with corpus.log.stage("weigh"):
         screened = Screened.of(corpus, weak)
-    blend = Fit(None, None) if corpus.supervision.is_only_weak else blend_of(corpus.with_classes(known))
+    examples = _examples(corpus, weak, known) if screened.names else None
+    blend = Fit(None, None) if corpus.supervision.is_only_weak else blend_of(corpus.with_classes(known), examples)
     with corpus.log.stage("weigh"):
+        # The blend makes more of the names than a teacher does, which is only needed if there is more to teach.
+        if examples and len(known) == corpus.n_classes and weak.kinds.of_source(NAMES).all():
+            screened = replace(screened, teacher=None)
         model, held_out = _weighed(corpus, weak, screened, blend, known)
     if stated_prior(class_shares, corpus) is not None:
         sample = screened.sample
@@ -52,6 +56,14 @@ def fit_weak(corpus: Corpus, weak: WeakEvidence, blend_of: Callable[[Corpus], Fi
     scores = corpus.blocks.map(lambda rows, *more: model.scores(rows.inputs, *more), weak.votes, *aligned).keep()
     sources = source_accounts(corpus, weak, scores, screened.noisy)
     return Fit(scores, model, _account(model, blend.diagnostics, held_out) | Diagnostics(sources=sources or None))
+
+
+def _examples(corpus: Corpus, weak: WeakEvidence, known: np.ndarray) -> Rows | None:
+    """A class's name is the most typical text that it could have, and so as good as one more label."""
+    if weak.examples is None or weak.names is None:
+        return None
+    named = np.flatnonzero(weak.names[known].getnnz(axis=1))
+    return Rows.of(corpus.n_rows + named, weak.examples[known[named]], named)
 
 
 def _weighed(

@@ -42,7 +42,7 @@ class Effects:
         repeats = int(np.clip(COPIES // len(rows), FEWEST_COPIES_A_ROW, MOST_COPIES_A_ROW))
         origins = np.repeat(np.arange(len(rows)), repeats)
         block, copies, keys = splitter.thinned(rows.take(origins), donors, DROPPED_SHARE)
-        whole = splitter.thinned(rows, donors, 1e-300)[0]
+        whole = splitter.thinned(rows, donors, 0)[0]
         falls = _log_odds(model, whole, y)[origins] - _log_odds(model, block, y[origins])
         keys, columns = np.unique(_for_class(keys, y[origins][copies]), return_inverse=True)
         dropped = sp.csr_matrix((np.ones(len(copies), bool), (copies, columns)), (len(origins), len(keys)))

@@ -68,7 +68,7 @@ class Splitter:
             draws = hash_uniform(parts.keys ^ hash64(parts.rows), 0)
             dropped = draws < rate
             if parts.words is None:
-                lent = plain(donors[parts.name]).take((draws / rate * len(donors)).astype(int) % len(donors))
+                lent = plain(donors[parts.name]).take(hash64(parts.keys ^ hash64(parts.rows)) % np.uint64(len(donors)))
                 column = pc.if_else(dropped, lent, plain(table[parts.name]))
             else:
                 starts = np.searchsorted(parts.rows[~dropped], np.arange(len(table) + 1))
