@@ -9,9 +9,10 @@ from sslspark.data.notations import read_spelt
 from sslspark.data.spelt_dates import ORDERS
 from sslspark.data.values import parse_numbers
 from sslspark.features.tabular import read_text
+from sslspark.features.terms import UNSPACED_LETTER
 
 # Text has several words in a cell, of which a script without spaces has one for each two characters or so.
-WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}|(?:^|\s)\pP?[\p{Ll}\p{Lu}\p{Lo}]\pM?"
+WORD = UNSPACED_LETTER + r"{2}|(?:^|\s)\pP?[\p{Ll}\p{Lu}\p{Lo}]\pM?"
 FEWEST_WORDS = 2.5
 # Phrases that repeat more than this are a list of choices, and so categories.
 LEAST_DISTINCT = 0.2

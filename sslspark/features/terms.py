@@ -21,6 +21,9 @@ OPENING, GRAM_LENGTH, GRAM_BITS = 100, 3, 22
 GAP, LETTER, UNSPACED, SIGN = range(4)
 # Scripts that put no spaces between words, by how Unicode's names for their characters begin.
 UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "YI ")
+UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+# In those scripts a pair of characters is already a term, and three seldom recur.
+NO_GRAMS = rf"(?:[^\pL\pN\pM]|{UNSPACED_LETTER})+"
 
 
 def count_terms(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
@@ -43,7 +46,7 @@ def count_grams(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
     """As `count_terms`, for each run of a few characters. They span words, and so tell of word order and of slips."""
     for span in [*spans(len(texts), CHARACTERS_AT_ONCE // OPENING)] or [slice(0, 0)]:
         opening = pc.utf8_slice_codeunits(texts[span].cast(pa.large_string()), 0, OPENING)
-        words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(opening, "NFKC")), r"[^\pL\pN\pM]+", " ")
+        words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(opening, "NFKC")), NO_GRAMS, " ")
         space = pa.scalar(" ", pa.large_string())
         padded = pc.binary_join_element_wise(space, pc.utf8_trim(words, " "), space, pa.scalar("", space.type))
         codes = np.frombuffer("".join(padded.to_pylist()).encode("utf-32-le"), np.uint32)

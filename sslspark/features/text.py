@@ -13,7 +13,7 @@ from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, ro
 from sslspark.data.blocks import TableBlock
 from sslspark.data.text import untrimmed_text
 from sslspark.engine import Blocks
-from sslspark.features.terms import OPENING, count_grams, count_terms
+from sslspark.features.terms import count_grams, count_terms
 
 MOST_TERMS = 1 << 17
 VOCABULARY_SAMPLE_ROWS = 200_000
@@ -31,7 +31,7 @@ class WeightedTerms:
     terms: np.ndarray  # ascending hashes
     weights: np.ndarray
     n_rows: float = 0.0  # that the terms were counted in
-    grams: bool = False  # runs of characters in a text's opening; a row's length is that opening's share of the text
+    grams: bool = False  # runs of characters in a text's opening; a row is shorter the less of the text they cover
 
     @classmethod
     def fit(cls, blocks: Blocks[TableBlock], names: Sequence[str], n_rows: int, grams: bool = False) -> "WeightedTerms":
@@ -50,10 +50,13 @@ class WeightedTerms:
 
     def transform(self, block: TableBlock) -> Matrix:
         texts = untrimmed_text(block, self.names)
-        X = stack_rows([self._weigh(*run) for run in _counted(texts, self.grams)])
-        if not self.grams:
-            return X
-        return scale_rows(X, OPENING / np.maximum(pc.utf8_length(texts).to_numpy(), OPENING))
+        runs = [(self._weigh(terms, counts), row_sums(counts)) for terms, counts in _counted(texts, self.grams)]
+        X, totals = map(stack_rows, zip(*runs, strict=True))
+        return (
+            scale_rows(X, np.minimum(totals / np.maximum(pc.utf8_length(texts).to_numpy(), 1), 1) ** 2)
+            if self.grams
+            else X
+        )
 
     def commonness(self, block: TableBlock) -> np.ndarray:
         """The mean, over each text's terms, of the log of the rows that hold them; NaN for a text without any."""

@@ -28,7 +28,7 @@ from sslspark.methods.auto.out_of_fold import Folds, OutOfFold
 from sslspark.methods.auto.sample import Sample
 from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.auto.training import Fold, Teacher, Training
-from sslspark.methods.calibration import Blend
+from sslspark.methods.calibration import PULL_TO_PRIOR, Blend
 from sslspark.methods.declarations import require_labelled
 from sslspark.scores import Scores
 from sslspark.validation.folds import Split
@@ -42,6 +42,10 @@ FEWEST_JUDGES, WELL_COVERED, RARER = 60, 20, 3
 NOISY_SHARE, SELDOM_WRONG = 0.05, 0.9
 # On what is surely a table, the forest may be this much less accurate than the kernel and still lead to more trees.
 FOREST_HANDICAP = 0.3
+# On a table the members are about as good as each other, and the labels noisy, so few of them choose badly.
+TABLE_PULL = 20.0
+# Columns have long tails, in which trees stay right, so there a row's novelty rises this much more slowly.
+TABLE_MARGIN = 4
 
 
 @dataclass(frozen=True)
@@ -85,14 +89,16 @@ def fit_blend(
     if training and (anchors := training.inputs.placed & sample.anchors).any():
         copies = np.isin(np.arange(len(rows)), split.tested[~split.distinct])
         region = LabelledRegion.fit(training.inputs.points[anchors], ~copies[anchors])
+        region = replace(region, margin=TABLE_MARGIN * region.margin) if training.is_table else region
     elif not corpus.layout.n_columns:
         require_labelled(bool(graphs) and GRAPH in (listed or [GRAPH]))
         training = None
     folds = Folds(training, sample, graphs, corpus.n_classes)
     candidates = {} if training is None else _candidates(training, listed, alone)
-    stacking = Stacking(
-        corpus, _first_members(folds, candidates, bool(graphs), listed), split, rows.y[split.tested], class_shares
-    )
+    first, pull = _first_members(folds, candidates, bool(graphs), listed), PULL_TO_PRIOR
+    if training and training.is_table and not listed:
+        pull = TABLE_PULL
+    stacking = Stacking(corpus, first, split, folds.tested_labels, class_shares, pull=pull)
     # The labels are compared with the corpus before any member reads their own neighbours, which may be their copies.
     comparison, unchanged = stacking.cross_validate() if stacking.fair.sum() >= FEWEST_HELD_OUT else None, stacking
     if comparison and not alone:

@@ -11,7 +11,7 @@ from sslspark.methods.learners.fitting import logistic, svm
 from sslspark.methods.learners.lookup import lookup
 
 GRAPH, FOREST, REFINED = "graph", "forest", "learned metric"
-LOGISTIC_C, COLUMNS_C = 30.0, 0.7
+LOGISTIC_C, COLUMNS_C = 30.0, 0.5
 SVM = {"C": 0.5, "dual": True, "tol": 0.1}
 # Beyond this many classes, boosting gets too few rounds to learn anything that the forests have not.
 BOOSTED_CLASSES = 30

@@ -9,7 +9,7 @@ from sslspark.corpus import Corpus
 from sslspark.decision.priors import class_weights, plausible_prior, stated_prior
 from sslspark.methods.auto.members import GRAPH
 from sslspark.methods.auto.out_of_fold import OutOfFold
-from sslspark.methods.calibration import Blend, likeliest_blend
+from sslspark.methods.calibration import PULL_TO_PRIOR, Blend, likeliest_blend
 from sslspark.scores import Scores
 from sslspark.validation.folds import Split, testable_rows
 from sslspark.validation.representativeness import Comparison
@@ -36,6 +36,7 @@ class Stacking:
     class_shares: Any
     fits_shares: bool = False
     cautious: bool = False
+    pull: float = PULL_TO_PRIOR
 
     @property
     def folds(self) -> np.ndarray:
@@ -101,7 +102,7 @@ class Stacking:
     def _likeliest(self, used: np.ndarray) -> Blend:
         members = self.members
         corpus = members.cross_fitted if self.fits_shares else None
-        return likeliest_blend(members.held_out.compress(used, axis=1), self.y[used], members.prior, corpus)
+        return likeliest_blend(members.held_out.compress(used, axis=1), self.y[used], members.prior, corpus, self.pull)
 
     def _with_shares(self, blend: Blend, scores: np.ndarray) -> Blend:
         """Stated shares are imposed. Otherwise no class gets more than its labels make plausible."""

@@ -56,9 +56,14 @@ class Training:
             self.table_likeness = 1 if self.layout.n_columns else table_likeness(columns.shape[1])
 
     @property
+    def is_table(self) -> bool:
+        """Whether the features are known to be a table's columns, and nothing else."""
+        return bool(self.layout.n_columns) and self.reader.representation.is_plain
+
+    @property
     def trust_in_clusters(self) -> float:
         """The factor on the prior of a member that learns from unlabeled rows."""
-        return TABLE_CLUSTERS if self.layout.n_columns and self.reader.representation.is_plain else 1
+        return TABLE_CLUSTERS if self.is_table else 1
 
     @property
     def trust_in_columns(self) -> float:
@@ -137,14 +142,16 @@ class Fold:
         return Member("columns", self._forest[0])
 
     def extra_trees(self) -> Member:
-        return Member("columns", self._grown(N_TREES, splitter="random", max_features=0.5)[0])
+        """Few labels are noisy enough to need resampling; of many, each tree is better for seeing nearly all."""
+        draws = max(np.log10(len(self.y)) - 1, 1)
+        return Member("columns", self._grown(N_TREES, draws=draws, splitter="random", max_features=0.7)[0])
 
     def boosting(self) -> Member:
         present = np.bincount(self.y, minlength=self.n_classes) > 0
         if present.sum() == 1:
             return Member("columns", Constant(present.astype(np.float32)))
         # Few labels bear neither many rounds nor large trees.
-        rounds = int(np.clip(BOOSTED_TREES / present.sum(), 1, min(2 * len(self.y) ** 0.5, MOST_ROUNDS)))
+        rounds = int(np.clip(BOOSTED_TREES / present.sum(), 1, min(3 * len(self.y) ** 0.5, MOST_ROUNDS)))
         rate, leaves = min(0.1 * (MOST_ROUNDS / rounds) ** 0.25, 0.3), int(np.clip(len(self.y) ** 0.36, 4, 31))
         settings = {"max_iter": rounds, "learning_rate": rate, "max_leaf_nodes": leaves}
         return Member("columns", fit_boosted(self._labelled("columns"), self.y, self.n_classes, self.seed, **settings))
@@ -181,7 +188,7 @@ class Fold:
     def _forest(self) -> tuple[Any, np.ndarray]:
         """Where the features hardly seem a table, it is only there to find out."""
         n_trees = round(FEWEST_TREES + (N_TREES - FEWEST_TREES) * self.training.table_likeness)
-        return self._grown(n_trees, max_features="sqrt")
+        return self._grown(n_trees, max_features=0.25)
 
     @cached_property
     def _columns(self) -> tuple[ColumnMap, np.ndarray]:

@@ -14,7 +14,7 @@ from sslspark.solvers.losses import per_class, softmax
 
 # Each tree draws its own rows, up to this many, so a forest uses every label and stays of bounded size.
 TREE_ROWS = 10_000
-BOOSTING = {"min_samples_leaf": 4, "max_features": 0.3, "l2_regularization": 1.0, "early_stopping": False}
+BOOSTING = {"min_samples_leaf": 4, "max_features": 0.5, "l2_regularization": 1.0, "early_stopping": False}
 # Rows times trees that walk together stay in the processor's cache.
 WALKS_AT_ONCE, LEVELS_AT_ONCE = 1 << 15, 4
 
@@ -78,18 +78,21 @@ class Boosted(Trees):
 
 
 def fit_forest(
-    X: np.ndarray, y: np.ndarray, n_classes: int, n_trees: int, seed: int, **settings: Any
+    X: np.ndarray, y: np.ndarray, n_classes: int, n_trees: int, seed: int, draws: float = 1.0, **settings: Any
 ) -> tuple[Forest, np.ndarray]:
-    """And each column's importance. Grown one by one, since scikit-learn's forests take longer to set up than that."""
+    """And each column's importance. A tree draws each row `draws` times on average.
+
+    They are grown one by one, since on so few rows scikit-learn's forests take longer to set up than to grow.
+    """
     from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier  # slow to import, and only drivers get here
 
     random, present, X = np.random.RandomState(seed), np.unique(y), np.asfortranarray(X, np.float32)
 
     def grown() -> Any:
-        # Random splits differ enough by themselves, and the best splits only on weighted rows.
-        weights = np.ones(len(y)) if settings.get("splitter") == "random" else random.exponential(size=len(y))
-        weights[random.permutation(len(y))[TREE_ROWS:]] = 0
+        weights = random.poisson(draws, len(y)).astype(float)
+        weights[random.randint(len(y))] += 1  # so that no tree is empty
+        weights[random.permutation(np.flatnonzero(weights))[TREE_ROWS:]] = 0
         return DecisionTreeClassifier(random_state=random, **settings).fit(X, y, weights, check_input=False).tree_
 
     with config_context(skip_parameter_validation=True), warnings.catch_warnings(action="ignore"):  # of many classes

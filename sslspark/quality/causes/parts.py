@@ -13,11 +13,12 @@ from sslspark.data.blocks import TableBlock, is_text, plain
 from sslspark.data.columns import Columns
 from sslspark.data.ids import hash_ids
 from sslspark.data.values import is_numeric, parse_numbers
+from sslspark.features.terms import UNSPACED_LETTER
 
 MOST_CHARACTERS, LONGEST_PART = 10_000, 40
 N_BINS = 16
 # Scripts without spaces are cut into pairs of characters.
-UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2})"
+UNSPACED = f"({UNSPACED_LETTER}{{1,2}})"
 AROUND_A_WORD = r"^[^\pL\pN\pS]+|[^\pL\pN\pS\pM#]+$"
 
 
