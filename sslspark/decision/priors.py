@@ -69,6 +69,12 @@ def likely_prior(label_counts: np.ndarray) -> np.ndarray:
     return shares
 
 
+def is_drawn_by_class(label_counts: np.ndarray) -> bool:
+    """Whether the classes' counts are more even than a random draw's would be, even from equal classes."""
+    excess = np.square(label_counts - label_counts.mean()).sum() / label_counts.mean()
+    return bool(len(label_counts) > 2 and special.chdtr(len(label_counts) - 1, excess) < 0.01)
+
+
 def class_weights(policy: Any, corpus: Corpus, mass: np.ndarray, sample: Scores) -> np.ndarray:
     """Factors for each class's scores, from their total `mass` and a sample of unlabeled rows.
 

@@ -59,20 +59,25 @@ def screened(
     unnamed = columns.feature_cols if isinstance(columns.feature_cols, Remaining) else []
     spare = [name for name in unnamed if isinstance(unnamed, Spare) and name not in kept]
     prose = [name for name in unnamed if name in table and is_prose(table[name])]
-    faults, labelled = {name: NESTED for name in spare if name not in table}, np.flatnonzero(sample.y != UNLABELED)
-    for name in (name for name in table if name not in kept and not (spare and name not in spare)):
+
+    def fault_in(name: str) -> str | None:
         values, is_number = _values(table[name])
-        fault = fault_of(name, values, sample, is_number, name not in unnamed)
+        if fault := fault_of(name, values, sample, is_number, name not in unnamed):
+            return fault
         if name in dates and name in unnamed:
-            fault, values, is_number = fault or fault_of_dates(dates[name], sample), dates[name], True
+            fault, values, is_number = fault_of_dates(dates[name], sample), dates[name], True
         if (name in spare or (name in unnamed and not is_number)) and marks_labelled(values, sample.y, not spare):
-            fault = fault or MARKS_LABELLED
-        if name in spare and not fault:
-            X = _terms(table[name].take(labelled)) if name in prose else indicators(values[labelled], is_number)
-            fault = None if len(labelled) and is_related(X, sample.y[labelled], len(spare)) else UNRELATED
-            fault = fault or (None if name in prose else _unreadable(blocks, columns, name, n_rows))
-        if fault:
-            faults[name] = fault
+            return MARKS_LABELLED
+        if fault or name not in spare:
+            return fault
+        labelled = np.flatnonzero(sample.y != UNLABELED)
+        X = _terms(table[name].take(labelled)) if name in prose else indicators(values[labelled], is_number)
+        if not (len(labelled) and is_related(X, sample.y[labelled], len(spare))):
+            return UNRELATED
+        return None if name in prose else _unreadable(blocks, columns, name, n_rows)
+
+    judged = spare if isinstance(unnamed, Spare) else [name for name in table if name not in kept]
+    faults = {name: fault for name in judged if (fault := fault_in(name) if name in table else NESTED)}
     for group in () if spare else (columns.views or {"": columns.features}).values():
         if faults.keys() >= set(group):
             reasons = "; ".join(f"{name!r} is left out, as {faults[name]}" for name in group)

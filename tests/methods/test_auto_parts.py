@@ -61,7 +61,7 @@ def test_one_propagation_gives_each_folds_closed_form(open_engine, monkeypatch):
 
 def test_the_kernel_member_is_kernel_ridge_regression():
     X, y, inputs = labelled_rows()
-    member = Member("points", *kernel_ridge(X[:60], y[:60], 3, 0.2, 0.05), 0.2)
+    member = Member("points", *kernel_ridge(X[:60], y[:60], 3, 0.2, 0.05, 60), 0.2)
     peer = KernelRidge(alpha=0.05, kernel="rbf", gamma=0.2).fit(X[:60], np.eye(3)[y[:60]] - 1 / 3)
     np.testing.assert_allclose(member.scores(inputs), peer.predict(X) + 1 / 3, atol=1e-3)
 

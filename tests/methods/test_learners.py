@@ -9,7 +9,7 @@ from sklearn.naive_bayes import CategoricalNB
 from sklearn.tree import DecisionTreeClassifier
 
 from sslspark.arrays import membership
-from sslspark.decision.priors import CONCENTRATIONS, likely_prior
+from sslspark.decision.priors import CONCENTRATIONS, is_drawn_by_class, likely_prior
 from sslspark.methods.auto.columns import Table
 from sslspark.methods.learners import kernel_ridge as kernels
 from sslspark.methods.learners import lookup as lookups
@@ -54,10 +54,9 @@ def test_boosted_trees_give_scikit_learns_probabilities(n_present):
     np.testing.assert_allclose(found[:, 1 : n_present + 1], expected, atol=1e-5)
 
 
-def test_more_labels_than_landmarks_give_nystroems_closed_form(monkeypatch):
-    monkeypatch.setattr(kernels, "MOST_LANDMARKS", 150)
+def test_more_labels_than_landmarks_give_nystroems_closed_form():
     X, y = rows(600)
-    linear, landmarks = kernels.kernel_ridge(X, y, 3, 0.1, 0.05)
+    linear, landmarks = kernels.kernel_ridge(X, y, 3, 0.1, 0.05, 150)
     kernel, gram = (peer_kernel(part.astype(float), landmarks, gamma=0.1) for part in (X, landmarks))
     system = kernel.T @ kernel + 0.05 * (gram + kernels.JITTER * np.eye(150))
     expected = np.linalg.solve(system, kernel.T @ (np.eye(3)[y] - 1 / 3))
@@ -95,3 +94,8 @@ def test_columns_are_chosen_by_the_labels_and_lose_their_units():
     assert 150 in plain.columns and len(plain.columns) < 60
     np.testing.assert_allclose(before, after, atol=1e-3)
     np.testing.assert_array_equal(plain.of(X), before)
+
+
+def test_even_counts_show_a_draw_by_class():
+    draws = np.random.default_rng(0).multinomial(50, np.full(10, 0.1), 500)
+    assert np.mean(list(map(is_drawn_by_class, draws))) < 0.03 and is_drawn_by_class(np.full(10, 5))

@@ -71,7 +71,7 @@ def test_one_stray_label_claims_next_to_nothing(method):
 
 def test_with_many_labels_no_class_takes_over_and_all_are_used(monkeypatch):
     monkeypatch.setattr(sample, "MOST_ANCHORS", 300)
-    monkeypatch.setattr("sslspark.methods.learners.kernel_ridge.MOST_LANDMARKS", 300)
+    monkeypatch.setattr("sslspark.methods.auto.training.MOST_LANDMARKS", 300)
     rng, truth = np.random.default_rng(0), np.append(np.full(5, 20), np.arange(5995) % 20)
     words = np.hstack([truth[:, None] * 150 + rng.integers(150, size=(6000, 1)), rng.integers(3150, size=(6000, 3))])
     X = sp.csr_matrix((np.full(words.size, 0.5), words.ravel(), np.arange(6001) * 4), (6000, 3150))

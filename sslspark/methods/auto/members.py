@@ -71,6 +71,8 @@ def usual_members(training: Training, names: Iterable[str]) -> dict[str, Candida
 
     def suited(name: str, one: Candidate) -> Candidate:
         factor = 1 if name in SUPERVISED else training.trust_in_clusters
+        if name == REFINED:  # the graph has every row as a neighbour, and this only the sample's
+            factor *= min(2 * training.coverage, 1) ** 0.5
         return one._replace(prior=one.prior * (training.trust_in_columns if one.reads_columns else factor))
 
     usual = (name for name in names if CANDIDATES[name].can_read(training) and CANDIDATES[name].is_usual(training))

@@ -1,5 +1,6 @@
 """Fitting members to a sample: what all the fits share, and each kind of member for one set of labels."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -8,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, hash_uniform, row_sums
+from sslspark.arrays import Matrix, hash_uniform, normalised, row_sums
 from sslspark.corpus import Corpus, Rows
-from sslspark.decision.priors import likely_prior
+from sslspark.decision.priors import is_drawn_by_class, likely_prior
 from sslspark.features.maps import column_variances, total_variance
 from sslspark.features.projection import is_wide
-from sslspark.methods.auto.columns import ColumnMap, Table, table_likeness
+from sslspark.methods.auto.columns import FEWEST_COLUMNS, ColumnMap, Table, table_likeness
 from sslspark.methods.auto.inputs import MemberInputs, Reader
 from sslspark.methods.auto.mixtures import LinearMixture, NaiveBayes, TiedGaussians
 from sslspark.methods.auto.model import Member
@@ -27,10 +28,14 @@ from sslspark.methods.learners.wrapped import Learner
 from sslspark.solvers.losses import softmax
 
 POOL_ROWS = 12_000
+# With this many labels for each class, the teacher's shares and even ones count the same.
+EVEN_LABELS = 8
 # A table's clusters mostly follow its categories, not its classes.
 TABLE_CLUSTERS = 0.15
 # Columns beside a text usually say less than it does.
 BESIDE_TEXT = 0.3
+# A kernel's cost grows as the cube of its landmarks. On columns, the trees supply the detail.
+MOST_LANDMARKS, TABLE_LANDMARKS = 4_000, 1_200
 N_TREES, FEWEST_TREES = 64, 12
 # Boosting grows a tree for each class in each round, and up to this many in all.
 BOOSTED_TREES, MOST_ROUNDS = 600, 150
@@ -42,6 +47,8 @@ class Training:
 
     def __init__(self, corpus: Corpus, rows: Rows) -> None:
         self.rows, self.n_classes, self.seed, self.layout = rows, corpus.n_classes, corpus.seed, corpus.layout
+        self.is_drawn_by_class = is_drawn_by_class(corpus.supervision.counts)
+        self.coverage = len(rows) / corpus.n_rows
         self.reader = Reader.fit(corpus, rows.inputs)
         self.inputs = inputs = self.reader.inputs(rows.inputs)
         self.is_sparse, self.gamma = sp.issparse(inputs.features), _gamma(total_variance(inputs.points))
@@ -144,7 +151,7 @@ class Fold:
     def extra_trees(self) -> Member:
         """Few labels are noisy enough to need resampling; of many, each tree is better for seeing nearly all."""
         draws = max(np.log10(len(self.y)) - 1, 1)
-        return Member("columns", self._grown(N_TREES, draws=draws, splitter="random", max_features=0.7)[0])
+        return Member("columns", self._grown(N_TREES, 0.7, draws=draws, splitter="random")[0])
 
     def boosting(self) -> Member:
         present = np.bincount(self.y, minlength=self.n_classes) > 0
@@ -166,8 +173,12 @@ class Fold:
         (fits, blend, labels_tell_shares), pool = self.teacher, self.training.pool
         scores = [self.graph[pool], *self.scores(list(map(self.member, fits)), pool)]
         _, places, own = np.intersect1d(pool, self.rows, return_indices=True)
-        shares = likely_prior(np.bincount(self.y, minlength=self.n_classes)) if labels_tell_shares else None
-        refined = self.training.refiner.fit(blend.probabilities(np.stack(scores)), places, self.y[own], shares)
+        teacher, counts = blend.probabilities(np.stack(scores)), np.bincount(self.y, minlength=self.n_classes)
+        shares = likely_prior(counts) if labels_tell_shares else None
+        if labels_tell_shares and self.training.is_drawn_by_class:
+            # Such counts say nothing. The fewer the labels, the more of the teacher's unevenness is its own error.
+            shares = normalised(teacher.mean(axis=0)[None] ** (counts.mean() / (counts.mean() + EVEN_LABELS)))[0]
+        refined = self.training.refiner.fit(teacher, places, self.y[own], shares)
         return Member(self.training.dense, refined)
 
     def _inputs(self, *read: str) -> MemberInputs:
@@ -179,16 +190,20 @@ class Fold:
 
     def _kernel(self, reads: str, gamma: float, metric: np.ndarray | None = None, ridge: float = RIDGE) -> Member:
         X = self._labelled(reads) if metric is None else self._labelled(reads) @ metric
-        return Member(reads, *kernel_ridge(X, self.y, self.n_classes, gamma, ridge), gamma, metric)
+        count = TABLE_LANDMARKS if self.training.is_table or reads == "columns" else MOST_LANDMARKS
+        return Member(reads, *kernel_ridge(X, self.y, self.n_classes, gamma, ridge, count), gamma, metric)
 
-    def _grown(self, n_trees: int, **settings: Any) -> tuple[Any, np.ndarray]:
-        return fit_forest(self._labelled("columns"), self.y, self.n_classes, n_trees, self.seed, **settings)
+    def _grown(self, n_trees: int, share: float, **settings: Any) -> tuple[Any, np.ndarray]:
+        """A split tries this share of the columns, as if there were a few dozen at most."""
+        X = self._labelled("columns")
+        tried = math.ceil(share * min(X.shape[1], FEWEST_COLUMNS))
+        return fit_forest(X, self.y, self.n_classes, n_trees, self.seed, max_features=tried, **settings)
 
     @cached_property
     def _forest(self) -> tuple[Any, np.ndarray]:
         """Where the features hardly seem a table, it is only there to find out."""
         n_trees = round(FEWEST_TREES + (N_TREES - FEWEST_TREES) * self.training.table_likeness)
-        return self._grown(n_trees, max_features=0.25)
+        return self._grown(n_trees, 0.25)
 
     @cached_property
     def _columns(self) -> tuple[ColumnMap, np.ndarray]:

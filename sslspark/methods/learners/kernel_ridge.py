@@ -8,16 +8,18 @@ from sslspark.features.maps import rbf_kernel
 from sslspark.methods.learners.classifiers import Linear
 from sslspark.methods.learners.fitting import conjugate_steps
 
-# The cost grows as the cube of the landmarks, and the memory as landmarks times labels.
-MOST_LANDMARKS, MOST_KERNEL_VALUES = 4_000, 1 << 27
+# Bounds the memory: landmarks times labels.
+MOST_KERNEL_VALUES = 1 << 27
 # Lets the landmarks' kernel matrix be factored in single precision.
 JITTER = 0.02
 
 
-def kernel_ridge(X: Matrix, y: np.ndarray, n_classes: int, gamma: float, ridge: float) -> tuple[Linear, Matrix]:
+def kernel_ridge(
+    X: Matrix, y: np.ndarray, n_classes: int, gamma: float, ridge: float, most_landmarks: int
+) -> tuple[Linear, Matrix]:
     """Weights on the kernel between a row and each landmark; and the landmarks, which are all of X if it is small."""
     targets = (y[:, None] == np.arange(n_classes)).astype(np.float32)
-    shares, landmarks = targets.mean(axis=0), X[_landmarks(y)]
+    shares, landmarks = targets.mean(axis=0), X[_landmarks(y, most_landmarks)]
     gram = rbf_kernel(landmarks, landmarks, gamma)
     if len(gram) == len(y):
         gram[np.diag_indices_from(gram)] = 1 + ridge
@@ -27,9 +29,9 @@ def kernel_ridge(X: Matrix, y: np.ndarray, n_classes: int, gamma: float, ridge: 
     return Linear(np.vstack([weights, shares])), landmarks
 
 
-def _landmarks(y: np.ndarray) -> np.ndarray:
+def _landmarks(y: np.ndarray, most: int) -> np.ndarray:
     """Evenly from each class."""
-    count = min(len(y), MOST_LANDMARKS, MOST_KERNEL_VALUES // len(y))
+    count = min(len(y), most, MOST_KERNEL_VALUES // len(y))
     return np.sort(np.argsort(y, kind="stable")[np.arange(count) * len(y) // count])
 
 
