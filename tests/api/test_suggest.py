@@ -52,7 +52,7 @@ def test_a_pools_weights_add_up_to_the_corpuss_doubt(open_engine):
     pool = Candidates.draw(corpus, 1000, scores)
     assert len(pool.numbers) == 1000
     assert set(np.flatnonzero((sure == 0.5) & (y < 0))) <= set(pool.numbers)
-    assert pool.weights.sum() == pytest.approx((2 - 2 * sure)[y < 0].sum(), rel=0.02)
+    assert pool.weights.sum() == pytest.approx(np.maximum((2 - 2 * sure) ** 2, 0.01)[y < 0].sum(), rel=0.02)
 
 
 def test_without_labels_every_cluster_gets_a_row():

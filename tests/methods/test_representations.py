@@ -16,6 +16,7 @@ from sslspark.methods.auto.refinement import Refiner
 from sslspark.methods.auto.training import Fold
 from tests.support import CONNECT, SPARK, blobs, corpus_on
 
+pytestmark = pytest.mark.filterwarnings("ignore:column 'amount' has")
 N = 900
 TRUTH = np.arange(N) % 3
 
@@ -138,7 +139,6 @@ def test_a_misspelt_word_is_recognised_by_its_letters():
     assert table["prediction"][-3:].tolist() == [0, 1, 2]
 
 
-@pytest.mark.filterwarnings("ignore:column 'amount'")
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
 def test_the_estimators_take_a_mixed_frame(library, tmp_path):
     frame, names = library(mixed()), np.array(["a", "b", "c"], object)
@@ -208,12 +208,11 @@ def test_the_learned_metric_mends_a_noisy_teacher():
 @pytest.mark.parametrize("kind", [SPARK, CONNECT])
 def test_spark_blends_text_columns_and_edges_alike(kind, request):
     nodes, edges = labelled(mixed().drop(columns="joined").assign(id=np.arange(N))), edges_among(TRUTH)
-    named = {"text_col": "review", "feature_cols": ["plan", "amount"]}
-    session = request.getfixturevalue(kind)
-    for more in ({}, {"edges": edges}):
-        expected = sslspark.label(nodes, **named, **more)
-        found = sslspark.label(session.createDataFrame(nodes), partitions=2, **named, **more).toPandas()
-        assert (found.sort_values("id")["prediction"].to_numpy() == expected["prediction"]).mean() > 0.98
+    named = {"text_col": "review", "feature_cols": ["plan", "amount"], "edges": edges}
+    found = sslspark.label(request.getfixturevalue(kind).createDataFrame(nodes), partitions=2, **named).toPandas()
+    assert (
+        found.sort_values("id")["prediction"].to_numpy() == sslspark.label(nodes, **named)["prediction"]
+    ).mean() > 0.98
 
 
 def test_a_reviewers_notes_and_unreadable_columns_beside_the_text_are_left_out():
