@@ -46,6 +46,7 @@ CANDIDATES = {
         0.1,
         lambda fold: fold.linear("categories", lookup, sizes=fold.training.layout.n_categories),
         lambda on: on.layout.n_categories,
+        lambda on: sum(on.layout.n_categories) * on.n_classes <= 4 * MOST_WEIGHTS,
     ),
     FOREST: _of_columns(3.0, Fold.forest),
     "extra trees": _of_columns(2.0, Fold.extra_trees),
