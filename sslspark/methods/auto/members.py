@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sslspark.errors import InputError
 from sslspark.methods.auto.model import Member
 from sslspark.methods.auto.training import Fold, Training
+from sslspark.methods.learners.classifiers import MOST_WEIGHTS
 from sslspark.methods.learners.fitting import logistic, svm
 from sslspark.methods.learners.lookup import lookup
 
