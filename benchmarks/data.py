@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.io
 import scipy.sparse as sp
 from scipy.ndimage import affine_transform
+
+from sslspark.arrays import spans, unit_length
 
 SUITE = ["mnist", "usps", "letter", "shuttle", "banking77", "stackoverflow", "trec", "20newsgroups", "reuters_r8"]
 DRAWS = ["per_class", "random"]
@@ -57,14 +60,21 @@ class Data:
             np.save(paths[1], truth[order])
         return np.load(paths[0]), np.load(paths[1])
 
-    def mixed_million(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row is a stackoverflow title's embedding, plus 0.8 of another of its class and 0.8 of any other."""
-        (X, truth), rng = self.load("stackoverflow"), np.random.default_rng(0)
-        first, other = rng.integers(len(X), size=(2, 1_000_000))
-        counts = np.bincount(truth)
-        places = (np.cumsum(counts) - counts)[truth[first]] + rng.integers(counts[truth[first]])
-        mixed = X[first] + np.float32(0.8) * (X[np.argsort(truth, kind="stable")[places]] + X[other])
-        return mixed / np.linalg.norm(mixed, axis=1, keepdims=True), truth[first]
+    def mixed(self, name: str = "stackoverflow", n_rows: int = 1_000_000) -> tuple[np.ndarray, np.ndarray]:
+        """Each row is one of the set's vectors, plus 0.8 of another of its class and 0.8 of any other."""
+        X, truth = self.load(name)
+        parts, mixed = mixed_rows(truth, n_rows), np.empty((n_rows, X.shape[1]), np.float32)
+        for span in spans(n_rows, 4096):
+            first, second, third = X[parts[:, span]]
+            mixed[span] = unit_length(first + np.float32(0.8) * (second + third))
+        return mixed, truth[parts[0]]
+
+    def mixed_texts(self, name: str = "stackoverflow", n_rows: int = 1_000_000) -> tuple[pa.Array, np.ndarray]:
+        """The same rows, as their three texts joined."""
+        table = self.table(name)
+        truth, texts = np.unique(table["label"].to_numpy(), return_inverse=True)[1], table["text"].combine_chunks()
+        parts = mixed_rows(truth, n_rows)
+        return pc.binary_join_element_wise(*map(texts.take, parts), pa.scalar(" ", texts.type)), truth[parts[0]]
 
     def million_parquet(self) -> Path:
         """With 10 labels a class in `label`, and every row's in `truth`."""
@@ -85,6 +95,14 @@ class Data:
             offset = centre - matrix @ centre + shift
             warp = np.stack([affine_transform(pixel, matrix, offset, order=1).ravel() for pixel in pixels])
             yield X @ (warp @ basis) - mean @ basis, truth
+
+
+def mixed_rows(truth: np.ndarray, count: int) -> np.ndarray:
+    """(3, count): random rows, for each a random row of its class, and any other."""
+    rng, sizes = np.random.default_rng(0), np.bincount(truth)
+    first, other = rng.integers(len(truth), size=(2, count))
+    places = (np.cumsum(sizes) - sizes)[truth[first]] + rng.integers(sizes[truth[first]])
+    return np.stack([first, np.argsort(truth, kind="stable")[places], other])
 
 
 def as_table(X: np.ndarray, y: np.ndarray, truth: np.ndarray, first_id: int = 0) -> pa.Table:

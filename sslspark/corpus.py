@@ -12,6 +12,7 @@ from sslspark.data.layout import Supplemented
 from sslspark.engine import Blocks, Engine
 from sslspark.features.projection import Projection
 from sslspark.graph.blocks import Graph
+from sslspark.graph.build import GraphSettings
 from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
 from sslspark.supervision.targets import Supervision
@@ -82,6 +83,9 @@ class Corpus(Dataset):
     log: RunLog = field(default_factory=RunLog)
     graph: Graph | None = None  # the user's own, or else the neighbour graph of a method that asks for one
     placement: "tuple[Projection, Corpus] | None" = None  # see `projected`
+    # Gives the corpus its neighbour graph, for a method that first finds out whether it needs one, and how good a one.
+    connector: "Callable[[Corpus, GraphSettings], Corpus] | None" = None
+    hurried: bool = False  # as `effort="fast"` asks
 
     @classmethod
     def from_arrays(cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, **parts: Any) -> Self:
@@ -121,6 +125,24 @@ class Corpus(Dataset):
     def sample(self, size: int, most_labelled: float = np.inf) -> Rows:
         """Gather the rows that `sampler` picks."""
         return Rows.stack(self.blocks.map(self.sampler(size, most_labelled)).collect())
+
+    def gathered(self, engine: Engine, rows: Rows) -> "Corpus":
+        """Some of its rows as a corpus of their own, numbered afresh."""
+        parts = {"seed": self.seed, "log": self.log, "views": self.views, "layout": self.layout}
+        return Corpus.from_arrays(engine, rows.inputs, rows.y, self.supervision.classes, **parts)
+
+    def rows_at(self, numbers: np.ndarray) -> Rows:
+        return Rows.stack(self.blocks.map(lambda rows: rows[np.isin(rows.numbers, numbers)]).collect())
+
+    def representative(self, size: int, most_labelled: float) -> Rows:
+        """As `sample`, with a label of every class."""
+        numbers, y = self.given()
+        sampler, required = self.sampler(size, most_labelled), numbers[np.unique(y, return_index=True)[1]]
+
+        def picked(rows: Rows) -> Rows:
+            return rows[np.union1d(sampler.picks(rows), np.flatnonzero(np.isin(rows.numbers, required)))]
+
+        return Rows.stack(self.blocks.map(picked).collect())
 
     def given(self) -> tuple[np.ndarray, np.ndarray]:
         """The labelled rows' numbers and labels."""

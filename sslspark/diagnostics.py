@@ -18,6 +18,7 @@ class Diagnostics:
     recall: float | None = _reported("the neighbour search's recall, estimated on a sample")
     n_edges: int | None = _reported("edges of the graph")
     n_vertices: int | None = _reported("rows in the graph")
+    n_sampled: int | None = _reported("rows that the model learned from, if it labelled the others from a sample")
     n_pieces: int | None = _reported("connected pieces of the graph")
     n_anchors: int | None = _reported("anchors of the graph")
     n_clusters: int | None = _reported("clusters in each run")

@@ -68,6 +68,7 @@ class Options:
     summary: Any = param(None, "a file for what the run did, written however it ends", metavar="FILE.json")
     stages: Any = param(None, "keep the finished stages here, and restart from those that fit", metavar="DIR")
     save_graph: Any = param(None, "keep the neighbour graph here, and reuse it while it fits", metavar="DIR")
+    steady: bool = param(False, "keep each row's label from `previous`, unless the evidence has clearly moved", SWITCH)
 
     audit_file: Any = param(None, "ids and true labels, or a checked audit sheet", metavar="FILE")
     min_accuracy: Any = param(None, "on the rows of `audit_file` that were not given", SHARE, NONE, metavar="P")
@@ -89,6 +90,12 @@ class Options:
     folds: int = param(5, "fits of each method", integer(2), metavar="N")
     whole: bool = param(False, "learn from every row, not from a sample of 20,000 unlabeled ones", SWITCH)
 
+    effort: str = param(
+        "full",
+        "fast learns on a sample, and streams every row through the model in bounded memory",
+        one_of("full", "fast"),
+        metavar="full|fast",
+    )
     seed: Any = param(0, "the same seed and input give the same result", metavar="N")
     engine: str = param(
         "auto",
@@ -127,9 +134,9 @@ KEYWORDS = {
         **_WEAK,
         "output": f"{_PREDICTIONS} explain save_model",
         "report": "report report_cols checked",
-        "scheduled runs": "summary stages save_graph",
+        "scheduled runs": "summary stages save_graph steady",
         "quality gate (if a limit is missed, nothing is published and the exit code is 3)": GATE,
-        "method": "seed",
+        "method": "effort seed",
         **_ENGINE,
     },
     "demo": {"method": "seed", **_ENGINE},

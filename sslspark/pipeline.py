@@ -1,5 +1,6 @@
 """A run's stages in their order: represent, connect, solve, decide. Only this file calls the stage cache."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -10,11 +11,12 @@ import pyarrow as pa
 from sklearn.utils import check_random_state
 
 from sslspark.corpus import Corpus
+from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit, Model
 from sslspark.decision.predictions import Outputs
 from sslspark.decision.vocabulary import Vocabulary
 from sslspark.diagnostics import Diagnostics
-from sslspark.engine import Blocks
+from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.features.projection import Projection
 from sslspark.graph.build import GraphSettings, build_graph
@@ -25,6 +27,8 @@ from sslspark.persistence.model import TableModel
 from sslspark.scores import Scores
 from sslspark.table_corpus import Inputs, LabelledTable, TableCorpus
 from sslspark.validation.conflicts import report_conflicts
+
+HURRIED_ROWS = 20_000
 
 
 class Solver(Protocol):
@@ -38,6 +42,8 @@ class Solver(Protocol):
     def _check(self, corpus: Corpus) -> None: ...
 
     def _geometry(self, corpus: Corpus) -> GraphSettings | None: ...
+
+    def _starts_on_a_sample(self, corpus: Corpus) -> bool: ...
 
     def _learn(self, corpus: Corpus) -> Fit: ...
 
@@ -65,15 +71,16 @@ def label_tables(
     outputs: Outputs,
     log: RunLog,
     cache: StageCache = NO_CACHE,
+    hold: Callable[[TableCorpus, Blocks[Scores]], Blocks[Scores]] | None = None,
 ) -> Labelled:
-    """Arrow blocks with few labels in, and a prediction for every row out."""
+    """Arrow blocks with few labels in, and a prediction for every row out. `hold` may keep earlier labels."""
     source = represent(tables, inputs, log, cache)
     corpus, schema = source.corpus, outputs.schema(source.schema.names, source.classes, source.label_source.kind)
-    if outputs.probabilities and not tables.engine.distributed:
+    if outputs.probabilities and tables.engine.in_memory:
         refuse_beyond_memory(4 * corpus.n_rows * corpus.n_classes, "`probabilities`")
     (scores, model, diagnostics), vocabulary = solve_table(method, source, cache)
     with log.stage("solve"):
-        labels = corpus.supervision.labels
+        labels, scores = corpus.supervision.labels, hold(source, scores) if hold else scores
         added = scores.map(
             outputs.columns, labels, classes=source.classes, schema=schema, hierarchy=source.hierarchy
         ).keep()
@@ -112,8 +119,7 @@ def solve(method: Solver, corpus: Corpus, cache: StageCache = NO_CACHE) -> Solve
 
     def compute() -> Solved:
         report_conflicts(corpus)
-        prepared = connect(method, corpus, cache)
-        return decide(prepared, method._learn(prepared))
+        return learn(method, corpus, cache)
 
     with corpus.engine.scope() as results, corpus.log.stage("solve"):
         solved = Solved(*cache.solve(method, corpus, compute))
@@ -127,16 +133,41 @@ def connect(method: Solver, corpus: Corpus, cache: StageCache) -> Corpus:
         return corpus
     settings._check_graph(corpus.n_rows)
     with corpus.log.stage("graph"):
-        dataset, graph = corpus.dataset, corpus.graph
-        fit = partial(Projection.fit, dataset, settings.metric, settings.n_components)
-        projection = cache.projection(dataset, settings, fit)
+        fit = partial(Projection.fit, corpus.dataset, settings.metric, settings.n_components)
+        projection = cache.projection(corpus.dataset, settings, fit)
+        connector = partial(_connected, dataset=corpus.dataset, projection=projection, cache=cache)
+        if method._starts_on_a_sample(corpus):
+            return replace(
+                corpus, placement=(projection, projection.place_all(corpus, keep=False)), connector=connector
+            )
+        if corpus.graph is None and method._connects and not corpus.supervision.is_only_weak:
+            return connector(corpus, settings)
+        return replace(corpus, placement=(projection, projection.place_all(corpus)))
+
+
+def _connected(
+    corpus: Corpus, settings: GraphSettings, dataset: Dataset, projection: Projection, cache: StageCache
+) -> Corpus:
+    with corpus.log.stage("graph"):
         points = projection.place_all(corpus)
-        if graph is None and method._connects and not corpus.supervision.is_only_weak:
-            n_spread = int(np.count_nonzero(corpus.supervision.counts)) if corpus.supervision.weak else corpus.n_classes
-            k = settings._k(points, n_spread)
-            build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
-            graph = cache.graph(dataset, projection, settings, k, build)
+        k = settings._k(points, int(np.count_nonzero(corpus.supervision.counts)))
+        build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
+        graph = cache.graph(dataset, projection, settings, k, build)
     return replace(corpus, placement=(projection, points), graph=graph)
+
+
+def learn(method: Solver, corpus: Corpus, cache: StageCache) -> Solved:
+    """In a hurry, a method that would need the whole corpus's graph gets a sample, and its model labels the rest."""
+    if not (corpus.hurried and method._connects) or method._starts_on_a_sample(corpus) or corpus.n_rows <= HURRIED_ROWS:
+        prepared = connect(method, corpus, cache)
+        return decide(prepared, method._learn(prepared))
+    rows = corpus.representative(HURRIED_ROWS, HURRIED_ROWS)
+    with LocalEngine() as engine:
+        _, model, diagnostics = learn(method, corpus.gathered(engine, rows), NO_CACHE)
+    if held_out := diagnostics.held_out:
+        held_out = replace(held_out, numbers=rows.numbers[held_out.numbers])
+    account = replace(diagnostics, held_out=held_out, baseline_held_out=None, n_sampled=len(rows))
+    return decide(corpus, Fit(None, model, account))
 
 
 def decide(corpus: Corpus, fit: Fit) -> Solved:

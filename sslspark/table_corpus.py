@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sslspark.corpus import Corpus, Rows, SupplementedRows
-from sslspark.data.blocks import TableBlock, as_blocks, where
+from sslspark.data.blocks import TableBlock, append_columns, as_blocks, where
 from sslspark.data.columns import Columns, refuse_clashes, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
 from sslspark.data.ids import hash_ids, index_ids
+from sslspark.data.order import Reordering
 from sslspark.data.values import tidy
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
@@ -50,8 +51,12 @@ class Inputs:
     weighs: bool = False  # the method weighs such sources; otherwise the classes only say which labels are allowed
     blends: bool = False  # the method learns from several kinds of input at once, and reads a supplement
     accept_labels: bool = False  # labels that look like mistakes are meant
+    hurried: bool = False  # the method is to learn on a sample, and label the other rows through its model
+    sorts: bool = False  # the rows' order means nothing to the method, so their ids' order can replace it
 
     def __post_init__(self) -> None:
+        if self.hurried and self.edges is not None:
+            raise InputError("`effort='fast'` learns on a sample of the rows, which would lose most of the `edges`")
         if not self.weighs and (self.columns.weak_cols or self.weak.rules or self.weak.other is not None):
             raise InputError("only the default method, auto, weighs `weak_cols`, `rules` and `other`")
 
@@ -79,6 +84,8 @@ class LabelledTable:
     label_source: LabelSource
     supervision: Supervision
     settled: Settled | None  # if there is more than trusted labels
+    stored: Blocks[pa.Table]  # the rows as they came
+    reordering: Reordering | None  # from those to the `blocks`, if their order differs
 
     @classmethod
     def read(cls, tables: Blocks[pa.Table], inputs: Inputs, log: RunLog) -> "LabelledTable":
@@ -94,8 +101,15 @@ class LabelledTable:
             raise InputError("Spark does not keep the order of this table's rows; name it with `order_col`")
         ids = as_blocks(light.map(lambda part: part[0]), starts, columns.id_col)
         header, keys, edges = TableBlock(schema.empty_table(), 0, columns.id_col), None, None
+        stored, reordering = tables, None
         if columns.id_col:
-            keys, directory = ids.map(_id_hashes), index_ids(ids, columns.id_col)
+            directory = index_ids(ids, columns.id_col)
+            # The rows of any other table are already in an order that follows from their values.
+            if inputs.sorts and inputs.ordered and (reordering := Reordering.of(ids, starts)):
+                tables = reordering.sorted(tables)
+                ids = as_blocks(reordering.sorted(light.map(lambda part: part[0])), starts, columns.id_col)
+                directory = index_ids(ids, columns.id_col) if inputs.edges else directory
+            keys = ids.map(_id_hashes)
             edges = inputs.edges and resolve_edges(inputs.edges, directory, header.column(columns.id_col).type)
         elif inputs.labels and not inputs.ordered:
             require_column(schema.names, "id", "`id_col`")
@@ -113,9 +127,12 @@ class LabelledTable:
         )
         supervision = Supervision(np.array(classes.to_pylist()), labels, counts, weak)
         columns, screening = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log)
-        return cls(
-            inputs, blocks, starts, schema, columns, screening, keys, edges, classes, source, supervision, settled
-        )
+        parts = schema, columns, screening, keys, edges, classes, source, supervision, settled, stored, reordering
+        return cls(inputs, blocks, starts, *parts)
+
+    def extended(self, added: Blocks[pa.Table]) -> Blocks[pa.Table]:
+        """The rows as they came, with columns that are aligned with the `blocks`."""
+        return self.stored.map(append_columns, self.reordering.restored(added) if self.reordering else added)
 
     @property
     def hierarchy(self) -> Hierarchy | None:
@@ -146,8 +163,10 @@ class LabelledTable:
             views=featurizer.spans if isinstance(featurizer, Views) else {},
             steps=self.blocks.map(read_steps, columns=self.columns).keep() if self.columns.has_steps else None,
             keys=self.keys,
+            places=self.reordering.places if self.reordering else None,
             supervision=supervision,
             log=log,
+            hurried=self.inputs.hurried,
         )
         if self.edges:
             with log.stage("graph"):

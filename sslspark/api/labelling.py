@@ -2,9 +2,10 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from sslspark.api.result import Result, open_gate
+from sslspark.api.result import Result, open_gate, read_previous
 from sslspark.api.signature import chosen_method, takes
 from sslspark.api.summary import Summary
 from sslspark.api.workspace import Workspace
@@ -26,6 +27,7 @@ from sslspark.quality.assessment import Assessment, cross_validated
 from sslspark.quality.causes.explanation import with_explanations
 from sslspark.quality.gate import NEEDS_OTHER, Gate
 from sslspark.quality.others import find_others
+from sslspark.quality.previous import held_steady
 from sslspark.quality.report import Report, check_report
 from sslspark.quality.worksheet import make_worksheet
 from sslspark.registry import DEFAULT_METHOD
@@ -109,9 +111,13 @@ def _fit(
         listed_columns(names, options.report_cols or [], "`report_cols`")
         refuse_clashes(names, [options.output_prefix + BECAUSE] * options.explain)
         checked = None if options.checked is None else workspace.small(options.checked)
-        gate = open_gate(workspace, columns, options)
+        previous = read_previous(workspace, columns, options)
+        gate = open_gate(workspace, columns, options, previous)
+        if options.steady and not previous:
+            log.warn("`steady` was skipped, as there is no previous run")
+        hold = partial(held_steady, previous=previous) if options.steady and previous else None
         cache = StageCache(log, *(prepared(name, workspace.engine) for name in (options.stages, options.save_graph)))
-        labelled = label_tables(tables, inputs, estimator, options.part(Outputs), log, cache)
+        labelled = label_tables(tables, inputs, estimator, options.part(Outputs), log, cache, hold)
         if options.explain:
             with log.stage("explain"):
                 labelled = with_explanations(labelled, options.output_prefix + BECAUSE)

@@ -16,7 +16,7 @@ from sslspark.api.signature import takes
 from sslspark.api.summary import Summary
 from sslspark.api.workspace import Workspace
 from sslspark.data.blocks import append_columns
-from sslspark.data.columns import Columns, listed_columns
+from sslspark.data.columns import OUTPUT_COLUMNS, Columns, listed_columns
 from sslspark.decision.predictions import Outputs
 from sslspark.engine import Blocks
 from sslspark.errors import GateError, InputError, Status
@@ -35,6 +35,7 @@ from sslspark.quality.causes.explanation import explained
 from sslspark.quality.gate import Gate
 from sslspark.quality.inferred import look_up, numbers_of
 from sslspark.quality.others import find_others
+from sslspark.quality.previous import published
 from sslspark.quality.report import Report
 from sslspark.quality.suspects import Suspects, find_suspects
 from sslspark.quality.worksheet import make_worksheet
@@ -201,7 +202,8 @@ class Result:
     @takes("gate")
     def check(self, *, options: Options, log: RunLog) -> Any:
         """Apply the quality gate: raises `GateError` if a limit is missed, or gives the checks as a table."""
-        if not (gate := open_gate(self._workspace, self._source.columns, options)):
+        workspace, columns = self._workspace, self._source.columns
+        if not (gate := open_gate(workspace, columns, options, read_previous(workspace, columns, options))):
             raise InputError("give a limit, such as `min_accuracy` with `audit_file`")
         self._enforce(gate, log)
         names = ("name", "limit", "value", "passed", "finding")
@@ -217,7 +219,7 @@ class Result:
 
     @property
     def _rows(self) -> Blocks[pa.Table]:
-        return self._source.blocks.map(lambda block, added: append_columns(block.table, added), self._labelled.added)
+        return self._source.extended(self._labelled.added)
 
     @property
     def _assessment(self) -> Assessment:
@@ -244,30 +246,46 @@ class Result:
             raise error
 
 
-def open_gate(workspace: Workspace, columns: Columns, options: Options) -> Gate | None:
+def open_gate(
+    workspace: Workspace, columns: Columns, options: Options, previous: Blocks[pa.Table] | None
+) -> Gate | None:
     """With the tables that it measures against."""
     if not (gate := Gate.of(options)):
         return None
     if options.audit_file is not None and not (columns.id_col or workspace.ordered):
         raise InputError("Spark does not keep the order of this table's rows, so `audit_file` needs ids (`id_col`)")
-    with workspace.log.stage("gate"), workspace.engine.scope() as results:
-        audited = None if options.audit_file is None else workspace.small(options.audit_file)
-        gate = gate.against(audited, _previous(workspace, options) if gate.compares else None, columns)
-        results += [gate.previous] if gate.previous else []
-    return gate
+    with workspace.log.stage("gate"):
+        return gate.against(
+            None if options.audit_file is None else workspace.small(options.audit_file), previous, columns
+        )
 
 
-def _previous(workspace: Workspace, options: Options) -> Blocks[pa.Table] | None:
+def read_previous(workspace: Workspace, columns: Columns, options: Options) -> Blocks[pa.Table] | None:
+    """The previous run's labels, if there was one and an option needs them."""
+    matching = "`steady`" if options.steady else "`max_changed`" if options.max_changed is not None else None
+    if not matching and options.max_share_shift is None:
+        return None
+    if matching and not columns.id_col:
+        raise InputError(f"{matching} matches rows by id; name a column of ids with `id_col`")
+    id_col, prefix = columns.id_col if matching else None, columns.output_prefix
+    with workspace.log.stage("read"), workspace.engine.scope() as results:
+        if (tables := _previous(workspace, options, [id_col, prefix + OUTPUT_COLUMNS[0]])) is None:
+            return None
+        results.append(tables.map(published, id_col=id_col, prefix=prefix).keep())
+    return results[0]
+
+
+def _previous(workspace: Workspace, options: Options, names: list[Any]) -> Blocks[pa.Table] | None:
     """Only the job's own output may be missing, as on its first run. A mistyped name must not open the gate."""
     previous, output = options.previous, options.output
     if previous is not None and not (output and is_name(previous) and is_same(str(previous), str(output))):
-        return workspace.blocks(previous)
+        return workspace.blocks(previous, names)
     if not output:
-        raise InputError("`max_share_shift` and `max_changed` need the run to compare with, as `previous`")
+        raise InputError("`steady`, `max_share_shift` and `max_changed` need the run to compare with, as `previous`")
     if os.path.isdir(output) and not os.listdir(output):  # made ready for the first run
         return None
     try:
         locate(workspace.engine, str(output)).check_output(overwrite=False)
     except InputError:  # its other checks have passed already, so it exists
-        return workspace.blocks(output)
+        return workspace.blocks(output, names)
     return None

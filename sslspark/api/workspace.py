@@ -12,14 +12,16 @@ import pyarrow as pa
 from sslspark.data.columns import Columns, find_column
 from sslspark.data.values import with_number_types
 from sslspark.engine import Blocks, Engine, LocalEngine
+from sslspark.engine.disk import DiskEngine
 from sslspark.errors import InputError
 from sslspark.io.formats import find_pieces, is_delimited
 from sslspark.io.formats.guards import count_formulas, guarded
 from sslspark.io.formats.pieces import Piece
 from sslspark.io.frames import library_of, snapshot, split_table, to_arrow, with_columns
+from sslspark.io.memory import available_memory
 from sslspark.io.overlaps import READ, SHARED, WRITTEN, refuse_overlaps
 from sslspark.io.sheets import restore
-from sslspark.io.sizing import is_too_large
+from sslspark.io.sizing import is_too_large, local_bytes
 from sslspark.io.storage import is_name, is_url, locate
 from sslspark.log import RunLog
 from sslspark.options import Options
@@ -28,6 +30,9 @@ from sslspark.supervision.patterns import read_rules
 from sslspark.supervision.taxonomy import Taxonomy
 from sslspark.supervision.weak import WeakSources
 from sslspark.table_corpus import Inputs
+
+# In a hurry, a file that would take more memory than this is kept on disk.
+HELD_BYTES = 1 << 30
 
 
 class Workspace:
@@ -82,6 +87,7 @@ class Workspace:
                 ordered=self.ordered,
                 weak=WeakSources(self.taxonomy(), rules, options.other, options.unlabeled),
                 accept_labels=options.accept_labels,
+                hurried=options.effort == "fast",
                 **more,
             )
         return self.read(lambda names: inputs.resolve(names).needed), inputs
@@ -90,9 +96,11 @@ class Workspace:
         classes = self.options.classes
         return None if classes is None else Taxonomy.of(self._listing(classes), self.options.part(Columns).label_col)
 
-    def blocks(self, table: Any) -> Blocks[pa.Table]:
+    def blocks(self, table: Any, needed: Sequence[str | None] = ()) -> Blocks[pa.Table]:
+        """If only some columns are `needed`, a Parquet file's others are not read."""
         if is_name(table):
-            return locate(self.engine, str(table)).read()
+            pieces = find_pieces(Path(table)) if needed and not is_url(str(table)) else []
+            return locate(self.engine, str(table), [piece.narrowed(needed) for piece in pieces]).read()
         if library_of(table) == "pyspark" and self.engine.distributed:
             return cast(Any, self.engine).from_frame(table)
         return split_table(self.engine, table)
@@ -149,7 +157,7 @@ class Workspace:
         if library_of(self.table) == "pyspark":
             return _session().engine_for(self.table.sparkSession, options.partitions)
         if options.engine == "local" or not (options.engine == "spark" or options.master or self._needs_spark(sized)):
-            return LocalEngine(options.partitions)
+            return (DiskEngine if self._spills() else LocalEngine)(options.partitions)
         if not find_spec("pyspark"):
             raise InputError("the Spark engine needs pyspark; install sslspark with its [spark] extra")
         session, is_new = _session().find_session(options.master)
@@ -163,13 +171,19 @@ class Workspace:
         if not is_name(self.table) or "PYSPARK_GATEWAY_PORT" in os.environ:  # as under spark-submit
             return is_name(self.table)
         self.pieces = find_pieces(Path(self.table))
-        if not sized:
+        if not sized or self.options.effort == "fast":
             return False
-        has_edges = self.options.edges is not None
-        columns = self.options.part(Columns).resolve(
-            self.pieces[0].schema.names, True, has_edges, for_labelling=False, blends=True
-        )
-        return is_too_large(str(self.table), self.pieces, columns, self.log)
+        return is_too_large(str(self.table), self.pieces, self._sized_columns(), self.log)
+
+    def _spills(self) -> bool:
+        if self.options.effort != "fast" or not is_name(self.table) or is_url(str(self.table)):
+            return False
+        self.pieces = self.pieces or find_pieces(Path(self.table))
+        return local_bytes(self.pieces, self._sized_columns()) > min(HELD_BYTES, available_memory())
+
+    def _sized_columns(self) -> Columns:
+        names, has_edges = self.pieces[0].schema.names, self.options.edges is not None
+        return self.options.part(Columns).resolve(names, True, has_edges, for_labelling=False, blends=True)
 
 
 def _last(table: pa.Table, count: int) -> pa.Table:

@@ -43,6 +43,7 @@ class Dataset:
     views: dict[str, slice] = field(default_factory=dict)  # the features of each view that the user named
     steps: Blocks[np.ndarray] | None = None  # (rows, 2): the key of each row's sequence, and its order there
     keys: Blocks[np.ndarray] | None = None  # a hash of each row's id, if it has one
+    places: Blocks[np.ndarray] | None = None  # where the user's table has each row, if not at its number
 
     @classmethod
     def scatter(cls, engine: Engine, rows: Vectors, **parts: Any) -> Self:

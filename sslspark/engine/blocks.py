@@ -77,6 +77,10 @@ class Blocks(Generic[T_co]):
     def collect(self) -> list[T_co]:
         return self.engine.gather(self)
 
+    def stream(self) -> Iterator[T_co]:
+        """As `collect`. On one machine, only a few blocks are computed ahead of the reader."""
+        return self.engine.stream(self)
+
     def reduce(self, merge: Callable[[T_co, T_co], T_co]) -> T_co:
         """Merge the blocks in their order, with an associative function."""
         return self.engine.fold(self, merge)
@@ -102,6 +106,7 @@ class Engine(ABC):
 
     name: str
     distributed: bool
+    in_memory = False  # of this process, which must then hold the whole corpus
     cores: int
     # The most bytes that an algorithm may gather on the driver.
     driver_budget: float
@@ -131,6 +136,9 @@ class Engine(ABC):
     def scatter(self, values: Sequence[T]) -> Blocks[T]:
         """Store one block for each of the driver's values."""
         return self.hold(self.upload(values), len(values))
+
+    def stream(self, blocks: Blocks[T]) -> Iterator[T]:
+        return iter(self.gather(blocks))
 
     def ship(self, name: str, content: Callable[[], bytes]) -> None:  # noqa: B027
         """Send a file to other machines, if there are any. A task finds it with `shipped`."""

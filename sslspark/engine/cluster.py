@@ -47,13 +47,20 @@ class Cluster(NamedTuple):
             each, total = each or int(shape[2]), int(shape[1]) * int(shape[2])
         else:
             dynamic = str(setting("spark.dynamicAllocation.enabled")).lower() == "true"
-            executors = number("dynamicAllocation.maxExecutors" if dynamic else "executor.instances")
+            executors = number("executor.instances")
+            if dynamic:  # the maximum is a limit, often far above what the cluster has
+                least = (number(f"dynamicAllocation.{name}Executors") for name in ("min", "initial"))
+                executors = max(executors, *least)
             if master.startswith(("yarn", "k8s")):
                 each = each or 1  # elsewhere an executor takes all of a machine's cores
-            asked = executors * each if executors < 2**31 - 1 else 0
-            total = min(filter(None, [asked, number("cores.max")]), default=0) or _settled(registered)
+            total = min(filter(None, [executors * each, number("cores.max")]), default=0)
+            if dynamic or not total:
+                total = max(executors * each, _settled(registered))
         heap = setting("spark.driver.memory" if alone else "spark.executor.memory") or "1g"
-        memory = min(byte_size(size) for size in (heap, setting("spark.executor.pyspark.memory") or heap))
+        python = setting("spark.executor.pyspark.memory")
+        memory = min(byte_size(heap), byte_size(python or heap))
+        if master.startswith(("yarn", "k8s")) and not python:
+            memory = min(memory, _overhead(setting, byte_size(heap)))
         return cls(max(1, total // cpus), memory // max(1, each // cpus), not alone)
 
 
@@ -65,6 +72,15 @@ def byte_size(text: str, unit: str = "m") -> int:
     """
     digits = text.strip().lower().rstrip("bkmgtp")
     return int(digits) * 1024 ** "bkmgtp".index((text.strip().lower().removeprefix(digits) or unit)[0])
+
+
+def _overhead(setting: Setting, heap: int) -> int:
+    """What a container has beside the heap. Its Python workers live there, unless they have memory of their own."""
+    if stated := setting("spark.executor.memoryOverhead"):
+        return byte_size(stated)
+    factor = setting("spark.executor.memoryOverheadFactor") or setting("spark.kubernetes.memoryOverheadFactor")
+    least = byte_size(setting("spark.executor.minMemoryOverhead") or "384m")
+    return max(int(float(factor or 0.1) * heap), least)
 
 
 def _setting(session: SparkSession, name: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import faiss
 from threadpoolctl import ThreadpoolController
 
+from sslspark.arrays import spans
 from sslspark.engine.blocks import Blocks, Engine
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ T = TypeVar("T")
 class LocalEngine(Engine):
     name = "local"
     distributed = False
+    in_memory = True
     driver_budget = math.inf
 
     def __init__(self, n_blocks: int | None = None) -> None:
@@ -32,10 +34,10 @@ class LocalEngine(Engine):
     def upload(self, values: Sequence[Any]) -> list[Any]:
         return list(values)
 
-    def store(self, blocks: Blocks[Any], lazily: bool) -> list[Any]:
+    def store(self, blocks: Blocks[Any], lazily: bool) -> Any:
         return self.gather(blocks)
 
-    def shuffle(self, blocks: Blocks[Any], count: int) -> list[list[Any]]:
+    def shuffle(self, blocks: Blocks[Any], count: int) -> Any:
         inboxes: list[list[Any]] = [[] for _ in range(count)]
         outboxes: Blocks[list[Any]] = blocks.map(list)  # a generator must do its work on the pool
         for outbox in self._run(outboxes):
@@ -46,13 +48,17 @@ class LocalEngine(Engine):
     def gather(self, blocks: Blocks[T]) -> list[T]:
         return list(self._run(blocks))
 
+    def stream(self, blocks: Blocks[T]) -> Iterator[T]:
+        for some in spans(blocks.count, self.cores):
+            yield from list(self._run(blocks, some))
+
     def fold(self, blocks: Blocks[T], merge: Callable[[T, T], T]) -> T:
         return reduce(merge, self._run(blocks))
 
-    def free(self, handle: list[Any]) -> None:
+    def free(self, handle: Any) -> None:
         handle.clear()
 
-    def _run(self, blocks: Blocks[T]) -> Iterator[T]:
+    def _run(self, blocks: Blocks[T], some: slice = slice(None)) -> Iterator[T]:
         handles = blocks.handles()
 
         def compute(index: int) -> T:
@@ -62,7 +68,7 @@ class LocalEngine(Engine):
             yield compute(0)  # a lone block keeps the libraries' own threads
             return
         with _blas().limit(limits=1):
-            yield from self._pool.map(compute, range(blocks.count))
+            yield from self._pool.map(compute, range(blocks.count)[some])
 
 
 @cache

@@ -7,19 +7,21 @@ Each part is padded, so that the arrays are aligned.
 
 import pickle
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
-from pyspark import cloudpickle
 
 ALIGNMENT = 64
 
 
-def pack(value: Any) -> list[bytes | memoryview]:
-    """Pieces to write one after another. They share the arrays' memory."""
+def pack(value: Any, dumps: Callable[..., bytes] | None = None) -> list[bytes | memoryview]:
+    """Pieces to write one after another. They share the arrays' memory. By default Spark's pickler writes them."""
+    dumps = dumps or import_module("pyspark.cloudpickle").dumps
     buffers: list[pickle.PickleBuffer] = []
-    parts = [cloudpickle.dumps(compact(value), protocol=5, buffer_callback=buffers.append)]
+    parts = [dumps(compact(value), protocol=5, buffer_callback=buffers.append)]
     parts += [buffer.raw() for buffer in buffers]
     header = struct.pack(f"<{len(parts) + 1}q", len(parts), *map(len, parts))
     return [piece for part in (header, *parts) for piece in (part, bytes(_padding(len(part))))]

@@ -91,7 +91,7 @@ class Projection:
         if self.cosine and self.basis is not None:
             points = unit_length(points)
         if self.cosine or sp.issparse(X):
-            return points, np.asarray(abs(X).sum(axis=1)).ravel() > 0
+            return points, _are_nonzero(X)
         return points, np.ones(len(X), bool)
 
     def place(self, rows: V) -> V:
@@ -100,9 +100,9 @@ class Projection:
         rows = rows.with_features(points)
         return rows if placed.all() else rows[placed]
 
-    def place_all(self, dataset: D) -> D:
-        n_features = self.n_dimensions(dataset.n_features)
-        return replace(dataset, blocks=dataset.blocks.map(self.place).keep(), n_features=n_features)
+    def place_all(self, dataset: D, keep: bool = True) -> D:
+        n_features, points = self.n_dimensions(dataset.n_features), dataset.blocks.map(self.place)
+        return replace(dataset, blocks=points.keep() if keep else points, n_features=n_features)
 
     def in_double(self) -> "Projection":
         """A product in single precision rounds with the batch's shape, which a row's scores would follow."""
@@ -125,6 +125,12 @@ def is_wide(X: Matrix) -> bool:
 
 def thinned(X: Matrix) -> Matrix:
     return X[:: X.shape[0] // (SPARSE_SAMPLE_ROWS if is_wide(X) else DENSE_SAMPLE_ROWS) + 1]
+
+
+def _are_nonzero(X: Matrix) -> np.ndarray:
+    if sp.issparse(X):  # SciPy's own ways would first sort each row
+        return np.diff(np.append(0, np.cumsum(X.data != 0))[X.indptr]) > 0
+    return X.any(axis=1)
 
 
 def _without_wild_rows(X: np.ndarray) -> np.ndarray:

@@ -4,22 +4,30 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, groups, hash_uniform, stack_rows
+from sslspark.arrays import Matrix, groups, hash_uniform, spans, stack_rows
 from sslspark.data.dataset import Dataset, Vectors, sampled
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.graph.cells import Cells
+from sslspark.graph.cells import CLUSTERS_A_ROW, Cells
 from sslspark.graph.keys import block_of, make_keys, number_of
+from sslspark.graph.leaves import leaf_neighbours
 from sslspark.graph.probes import PROBE_COUNT, Probes
-from sslspark.graph.search import is_exact, neighbours_among
+from sslspark.graph.search import CACHED_DISTANCES, neighbours_among, smallest, suits_exact_search
 from sslspark.log import RunLog
 
-# The share of true neighbours that each attempt puts in a common cell.
-COVERAGE = (0.985, 0.995, 1.0)
+# The share of true neighbours that the first attempt puts in a common part, and that each later one does.
+COVERAGE, LATER_COVERAGE = 0.985, 0.997
+# Where neighbours are hard to find, the last few cost the most. Beyond this many visits of a row to a cluster, in all,
+# only the recall that was asked for is sought.
+CHEAP_VISITS = 400_000
+# Of the neighbours that such a search misses, the share that were never in one part. The leaves miss the others.
+CLUSTERS_PART = 0.15
+MOST_ATTEMPTS = 6
 # Sparse points are searched exactly, so their cells must stay small.
 SPARSE_CELL_ROWS = 20_000
 
@@ -31,93 +39,137 @@ class Neighbours:
     distances: np.ndarray  # squared; infinite where one is missing
 
 
+@dataclass(frozen=True)
+class Picked:
+    """Some rows of a block. They are copied only when they are needed, or leave for another machine."""
+
+    X: Matrix
+    rows: np.ndarray
+
+    def __reduce__(self) -> tuple:
+        return Picked, (self.X[self.rows], slice(None))
+
+
+class Visitors(NamedTuple):
+    """A block's rows in one cell."""
+
+    keys: np.ndarray
+    points: Picked
+    counts: np.ndarray  # of each row's `parts`
+    parts: np.ndarray
+
+
 def find_neighbours(points: Dataset, k: int, min_recall: float, log: RunLog) -> tuple[Blocks[Neighbours], float]:
-    """One block for each cell, and the recall as estimated on a sample. Searches harder while that is too low."""
+    """One block for each cell, and the recall as estimated on a sample. The search goes on while that is too low."""
     engine, seed = points.engine, points.seed
-    count = engine.block_count(points.n_rows, 4 * points.n_rows * min(points.n_features, 4096))
-    size = max(Cells.sample_size(count), PROBE_COUNT)
-    sample, n_points, exact = _survey(points, size)
-    if sp.issparse(sample.X):
-        count = max(engine.n_blocks or 1, math.ceil(n_points / SPARSE_CELL_ROWS))
-        sample = _survey(points, max(Cells.sample_size(count), size))[0]
-    if n_points < 2:
-        raise InputError("fewer than two rows have features to compare; the others are empty or all zero")
-    k = min(k, n_points - 1)
-    cells = Cells.fit(sample.X, count, seed) if count > 1 else None
-    probes = None
-    if cells or not exact:
+    cells, sample, n_points = _divided(points)
+    k, probes = min(k, n_points - 1), None
+    if cells:
         chosen = np.sort(np.argsort(hash_uniform(sample.numbers, seed + 1))[:PROBE_COUNT])
         probes = Probes.search(points.blocks, sample[chosen], k, cells)
-
-    for thoroughness, coverage in enumerate(COVERAGE):
-        log.progress(f"searching {n_points:,} rows in {count} cell(s), attempt {thoroughness + 1}")
-        overlap = probes.overlap(coverage) if cells and probes else (1, 1.0)
+    earlier: list[Blocks[Neighbours]] = []
+    for attempt in range(MOST_ATTEMPTS):
+        log.progress(f"searching {n_points:,} rows, attempt {attempt + 1}")
+        overlap = _overlap(probes, cells, n_points, min_recall, attempt) if cells and probes else (1, 1.0)
+        by_cluster = bool(cells and cells.leaders)
+        # A row that is in many leaves finds few of its neighbours in any one.
+        offers = (k + 1) // 2 if overlap[0] > CLUSTERS_A_ROW + 1 else k
         with engine.scope() as results:
-            members = points.blocks.map(_route, cells=cells, overlap=overlap).exchange(count)
-            found = members.map(_search_cell, k=k, thoroughness=thoroughness, seed=seed).exchange()
-            neighbours = found.map(_merge, k=k).keep()
-            results.append(neighbours)
+            members = points.blocks.map(_route, cells=cells, overlap=overlap).exchange(cells.count if cells else 1)
+            found = members.map(
+                _search_cell, k=k, offers=offers, seed=seed + attempt if by_cluster else None
+            ).exchange()
+            results.append(neighbours := found.map(_merge, *earlier, k=k).keep())
+        for blocks in earlier:
+            blocks.release()
         recall = neighbours.map(_hits, probes=probes).sum() / (k * len(probes.numbers)) if probes else 1.0
-        if recall >= min_recall:
+        if recall >= min_recall or (attempt and not by_cluster):  # an exact search would find the same again
             break
-        if thoroughness + 1 < len(COVERAGE):
-            neighbours.release()
-    else:
+        earlier = [neighbours]
+    if recall < min_recall:
         log.warn(f"the neighbour search reached a recall of {recall:.2f}, below min_recall={min_recall}")
     return neighbours, recall
 
 
-def _survey(points: Dataset, size: int) -> tuple[Vectors, int, bool]:
-    sampler, whole = partial(sampled, rate=size / points.n_rows, seed=points.seed), points.blocks.count == 1
-    parts = points.blocks.map(lambda rows: (sampler(rows), len(rows), whole and is_exact(rows.X))).collect()
-    return Vectors.stack([part[0] for part in parts]), sum(part[1] for part in parts), parts[0][2]
+def _divided(points: Dataset) -> tuple[Cells | None, Vectors, int]:
+    """The cells, unless one exact search serves; a sample of the points; and how many there are."""
+    count = points.engine.block_count(points.n_rows, 4 * points.n_rows * min(points.n_features, 4096))
+    size = max(Cells.sample_size(count), PROBE_COUNT)
+    sample, n_points = _survey(points, size)
+    if sp.issparse(sample.X):
+        count = max(points.engine.n_blocks or 1, math.ceil(n_points / SPARSE_CELL_ROWS))
+        sample = _survey(points, max(Cells.sample_size(count), size))[0]
+    if n_points < 2:
+        raise InputError("fewer than two rows have features to compare; the others are empty or all zero")
+    exact = suits_exact_search(sample.X, n_points / count)
+    cells = None if exact and count == 1 else Cells.fit(sample.X, count, points.seed, not exact)
+    return cells, sample, n_points
 
 
-def _route(rows: Vectors, cells: Cells | None, overlap: tuple[int, float]) -> Iterator[tuple[int, tuple]]:
+def _survey(points: Dataset, size: int) -> tuple[Vectors, int]:
+    sampler = partial(sampled, rate=size / points.n_rows, seed=points.seed)
+    samples, n_points = points.blocks.map(lambda rows: ([sampler(rows)], len(rows))).sum()
+    return Vectors.stack(samples), n_points
+
+
+def _overlap(probes: Probes, cells: Cells, n_points: int, min_recall: float, attempt: int) -> tuple[int, float]:
+    coverage = LATER_COVERAGE if attempt else COVERAGE
+    if not cells.leaders:
+        return probes.overlap(coverage)
+    needed = max(probes.width(1 - (1 - min_recall) * CLUSTERS_PART), CLUSTERS_A_ROW)
+    return max(needed, min(probes.width(LATER_COVERAGE), CHEAP_VISITS // n_points)), 1.0
+
+
+def _route(rows: Vectors, cells: Cells | None, overlap: tuple[int, float]) -> Iterator[tuple[int, Visitors]]:
     if cells is None:
-        yield 0, (rows.numbers, rows.X)
+        yield 0, Visitors(rows.numbers, Picked(rows.X, np.arange(len(rows))), *np.zeros((2, len(rows)), int))
         return
     width, margin = overlap
     candidates, ratios = cells.candidates(rows, width)
-    keys = make_keys(candidates[:, 0], rows.numbers)
-    visits = (ratios <= margin) & (candidates != candidates[:, :1])
+    keys, visits = make_keys(cells.cell_of(candidates[:, 0]), rows.numbers), ratios <= margin
     visits[:, 0] = True
-    visitors = np.nonzero(visits)[0]
-    for cell, chosen in groups(candidates[visits]):
-        members = visitors[chosen]
-        members = members[np.diff(members, prepend=-1) > 0]
-        yield cell, (keys[members], rows.X[members])
+    visitors, parts = np.nonzero(visits)[0], candidates[visits]
+    for cell, chosen in groups(cells.cell_of(parts)):
+        firsts = np.flatnonzero(np.diff(visitors[chosen], prepend=-1))
+        members, counts = visitors[chosen[firsts]], np.diff(firsts, append=len(chosen)).astype(np.uint8)
+        yield cell, Visitors(keys[members], Picked(rows.X, members), counts, parts[chosen] // cells.count)
 
 
-def _search_cell(
-    inbox: list[tuple[np.ndarray, Matrix]], k: int, thoroughness: int, seed: int
-) -> Iterator[tuple[int, Neighbours]]:
+def _search_cell(inbox: list[Visitors], k: int, offers: int, seed: int | None) -> Iterator[tuple[int, Neighbours]]:
+    """In leaves, or without a seed exactly."""
     if not inbox:
         return
-    keys, points = (stack_rows(parts) for parts in zip(*inbox, strict=True))
-    distances, positions = neighbours_among(points, k, thoroughness, seed)
+    keys, picks, counts, parts = zip(*inbox, strict=True)
+    keys, points = stack_rows(keys), stack_rows([picked.X[picked.rows] for picked in picks])
+    if seed is None:
+        distances, positions = neighbours_among(points, k)
+    else:
+        rows = np.repeat(np.arange(len(keys)), stack_rows(counts))
+        clusters = (rows[chosen] for _, chosen in groups(stack_rows(parts)))
+        distances, positions = leaf_neighbours(points, clusters, k, offers, seed)
     others = np.append(keys, -1)[positions]
     for home, members in groups(block_of(keys)):
         yield home, Neighbours(keys[members], others[members], distances[members])
 
 
-def _merge(lists: list[Neighbours], k: int) -> Neighbours:
+def _merge(lists: list[Neighbours], *earlier: Neighbours, k: int) -> Neighbours:
     if not lists:
         return Neighbours(np.empty(0, np.int64), np.empty((0, k), np.int64), np.empty((0, k), np.float32))
     # The home cell's list has every row, so no other is longer.
-    home, *visits = sorted(lists, key=lambda found: -len(found.keys))
+    home, *visits = sorted([*earlier, *lists], key=lambda found: -len(found.keys))
     others, distances = home.others.copy(), home.distances.copy()
     for visit in visits:
         rows = np.searchsorted(home.keys, visit.keys)
-        known = others[rows]
-        repeated = np.zeros(known.shape, bool)
-        for column in known.T:
-            repeated |= visit.others == column[:, None]
-        pooled = np.hstack([distances[rows], np.where(repeated, np.inf, visit.distances)])
-        order = np.argsort(pooled, axis=1, kind="stable")[:, :k]
-        distances[rows] = np.take_along_axis(pooled, order, axis=1)
-        others[rows] = np.take_along_axis(np.hstack([known, visit.others]), order, axis=1)
-    return Neighbours(home.keys, others, distances)
+        nearer = np.flatnonzero(visit.distances[:, 0] < distances[rows, -1])
+        for span in spans(len(nearer), CACHED_DISTANCES // (8 * k)):
+            own, offered = rows[nearer[span]], visit.others[nearer[span]]
+            known, repeated = others[own], np.zeros(offered.shape, bool)
+            for column in known.T:
+                repeated |= offered == column[:, None]
+            pooled = np.hstack([distances[own], np.where(repeated, np.inf, visit.distances[nearer[span]])])
+            distances[own], order = smallest(pooled, k)
+            others[own] = np.take_along_axis(np.hstack([known, offered]), order, axis=1)
+    return Neighbours(home.keys, np.where(np.isfinite(distances), others, -1), distances)
 
 
 def _hits(neighbours: Neighbours, probes: Probes) -> int:

@@ -22,23 +22,26 @@ class Probes:
     numbers: np.ndarray
     kth_distance: np.ndarray  # a true neighbour is no further than this
     # For each probe and true neighbour, and for each width of overlap, the margin at which they first meet.
-    margins: np.ndarray | None
+    margins: np.ndarray
 
     @classmethod
-    def search(cls, points: Blocks[Vectors], probes: Vectors, k: int, cells: Cells | None) -> "Probes":
+    def search(cls, points: Blocks[Vectors], probes: Vectors, k: int, cells: Cells) -> "Probes":
         found = points.map(_search_block, probes=probes, k=k, cells=cells).reduce(partial(_nearest_of, k))
         kth_distance = found[0][:, -1] * 1.001 + ROUNDING * squared_norms(probes.X)
-        margins = _meeting_margins(cells.candidates(probes, WIDEST_OVERLAP), found[1:]) if cells else None
-        return cls(probes.numbers, kth_distance, margins)
+        own = cells.candidates(probes, WIDEST_OVERLAP)
+        return cls(probes.numbers, kth_distance, _meeting_margins(own, found[1:]))
 
     def overlap(self, coverage: float) -> tuple[int, float]:
-        """The clusters to consider, and the margin, that put this share of true neighbours in a common cell."""
-        assert self.margins is not None
-        met = np.isfinite(self.margins).mean(axis=0)
+        """The clusters to consider, and the margin, that put this share of true neighbours in a common part."""
         # Some width to spare lets the margin pick out the rows that are near a boundary.
-        width = min(int(np.searchsorted(met, (1 + coverage) / 2)) + 1, len(met))
+        width = self.width((1 + coverage) / 2)
         margins = np.sort(self.margins[:, width - 1])
-        return width, float(margins[int(min(coverage, met[width - 1]) * (len(margins) - 1))])
+        return width, float(margins[int(min(coverage, np.isfinite(margins).mean()) * (len(margins) - 1))])
+
+    def width(self, coverage: float) -> int:
+        """The fewest clusters for each row that do so without any margin."""
+        met = np.isfinite(self.margins).mean(axis=0)
+        return min(int(np.searchsorted(met, coverage)) + 1, len(met))
 
     def hits(self, numbers: np.ndarray, distances: np.ndarray) -> int:
         """How many of the probes' neighbours among these rows' are true ones. Ties count."""
@@ -46,11 +49,9 @@ class Probes:
         return int((distances[rows] <= self.kth_distance[probes, None]).sum())
 
 
-def _search_block(rows: Vectors, probes: Vectors, k: int, cells: Cells | None) -> Found:
+def _search_block(rows: Vectors, probes: Vectors, k: int, cells: Cells) -> Found:
     distances, positions = nearest(probes.X, rows.X, k + 1)
     distances[rows.numbers[positions] == probes.numbers[:, None]] = np.inf
-    if cells is None:
-        return _nearest_of(k, (distances,))
     candidates = cells.candidates(rows[positions.ravel()], WIDEST_OVERLAP)
     return _nearest_of(k, (distances, *(part.reshape(*positions.shape, part.shape[1]) for part in candidates)))
 

@@ -11,9 +11,12 @@ from sslspark.arrays import Matrix, spans, squared_norms, to_dense
 EXACT_ROWS = 8_000
 TREE_DIMENSIONS, TREE_FILLED_DIMENSIONS = 10, 5
 TREE_MOST_COPIES = 200
-DISTANCES_AT_ONCE = 1 << 21
+DISTANCES_AT_ONCE, CACHED_DISTANCES = 1 << 21, 1 << 18
+# Up to this many, and this many values in all, passes of argmin select faster than a heap.
+MOST_PASSES, MOST_PASSED = 16, 1 << 14
 # Single-precision distances are off by about this share of a point's squared norm.
 ROUNDING = 2e-6
+LARGEST = np.finfo(np.float32).max / 2
 
 
 def squared_distances(queries: Matrix, points: Matrix) -> np.ndarray:
@@ -23,10 +26,24 @@ def squared_distances(queries: Matrix, points: Matrix) -> np.ndarray:
     return np.maximum(distances, 0, out=distances)
 
 
+def smallest(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's k smallest values, in order, and their columns. It may overwrite the values."""
+    n_rows, width = values.shape
+    if k > MOST_PASSES or (k > 1 and k * width > MOST_PASSED):
+        return faiss.kmin(values, k)
+    values = np.ascontiguousarray(values, np.float32)
+    found, columns = np.empty((k, n_rows), np.float32), np.empty((k, n_rows), np.int64)
+    flat, starts = values.ravel(), np.arange(n_rows) * width
+    for rank in range(k):
+        places = starts + values.argmin(axis=1, out=columns[rank])
+        found[rank], flat[places] = flat[places], np.inf
+    return found.T, columns.T
+
+
 def nearest(queries: Matrix, points: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Exact search: the distances and positions of each query's k nearest points, nearest first.
 
-    NumPy multiplies and FAISS selects, because the BLAS inside FAISS's wheel is several times slower.
+    NumPy multiplies, because the BLAS inside FAISS's wheel is several times slower.
     """
     n_queries, k = queries.shape[0], min(k, points.shape[0])
     distances, positions = np.empty((n_queries, k), np.float32), np.empty((n_queries, k), np.int64)
@@ -40,29 +57,28 @@ def nearest(queries: Matrix, points: Matrix, k: int) -> tuple[np.ndarray, np.nda
     else:
         left = np.column_stack([queries * -2, np.ones(n_queries, np.float32)])
         right = np.column_stack([points, point_norms]).T
-    step = max(32, DISTANCES_AT_ONCE // points.shape[0])
+    few = k * points.shape[0] <= MOST_PASSED and not sp.issparse(points)
+    step = max(32, (CACHED_DISTANCES if few else DISTANCES_AT_ONCE) // points.shape[0])
     for span in spans(n_queries, step):
-        distances[span], positions[span] = faiss.kmin(to_dense(left[span] @ right), k)
+        distances[span], positions[span] = smallest(to_dense(left[span] @ right), k)
     distances += query_norms[:, None]
     # Close neighbours far from the origin drown in rounding, and are searched again.
-    drowned = np.flatnonzero(~(distances[:, -1] >= 100 * ROUNDING * query_norms) | (positions[:, -1] < 0))
+    drowned = np.flatnonzero(~(distances[:, -1] >= 100 * ROUNDING * query_norms) | (distances[:, -1] >= LARGEST))
     for span in spans(len(drowned) if k > 1 else 0, step):
         again = drowned[span]
-        exact = np.minimum(squared_distances(queries[again], points), np.finfo(np.float32).max / 2)
+        exact = np.minimum(squared_distances(queries[again], points), LARGEST)
         distances[again], positions[again] = faiss.kmin(exact, k)
     return np.maximum(distances, 0, out=distances), positions
 
 
-def is_exact(points: Matrix) -> bool:
-    """Whether `neighbours_among` searches these points exactly."""
-    return sp.issparse(points) or len(points) <= EXACT_ROWS or _suits_tree(points)
+def suits_exact_search(sample: Matrix, n_points: float) -> bool:
+    """Whether `neighbours_among` is quick for this many points like the sample's."""
+    return sp.issparse(sample) or n_points <= EXACT_ROWS or _suits_tree(sample, n_points / len(sample))
 
 
-def neighbours_among(points: Matrix, k: int, thoroughness: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's k nearest others. A missing neighbour has position -1 and an infinite distance."""
-    if not is_exact(points) and 4 * k < len(points):
-        distances, positions = _descend(points, k, thoroughness, seed)
-    elif points.shape[0] > max(k, 500) and _suits_tree(points):
+def neighbours_among(points: Matrix, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's k nearest others, exactly. A missing neighbour has position -1 and an infinite distance."""
+    if points.shape[0] > max(k, 500) and _suits_tree(points):
         lengths, positions = KDTree(points, 32, balanced_tree=False).query(
             points, k + 1, workers=faiss.omp_get_max_threads()
         )
@@ -74,12 +90,13 @@ def neighbours_among(points: Matrix, k: int, thoroughness: int, seed: int) -> tu
     return np.where(positions < 0, np.inf, np.maximum(distances, 0)), positions
 
 
-def _suits_tree(points: Matrix) -> bool:
+def _suits_tree(points: Matrix, scale: float = 1) -> bool:
+    """They may be a sample of `scale` times as many."""
     if sp.issparse(points) or points.shape[1] > TREE_DIMENSIONS:
         return False
     # A tree cannot split copies of one point, and would compare each with all the others.
     shadows = points @ np.sqrt(np.arange(2.0, points.shape[1] + 2))
-    if np.unique(shadows, return_counts=True)[1].max() > TREE_MOST_COPIES:
+    if np.unique(shadows, return_counts=True)[1].max() - 1 > TREE_MOST_COPIES / scale:
         return False
     return points.shape[1] <= TREE_FILLED_DIMENSIONS or _filled_dimensions(points) <= TREE_FILLED_DIMENSIONS
 
@@ -97,17 +114,3 @@ def _without_self(distances: np.ndarray, positions: np.ndarray) -> tuple[np.ndar
     dropped = positions == np.arange(n_points)[:, None]
     dropped[~dropped.any(axis=1), -1] = True  # among copies, a point may not have found itself
     return distances[~dropped].reshape(n_points, width - 1), positions[~dropped].reshape(n_points, width - 1)
-
-
-def _descend(points: np.ndarray, k: int, thoroughness: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    storage = faiss.IndexFlatL2(points.shape[1])
-    storage.add(points - points[:: len(points) // 1000].mean(axis=0))
-    descent = faiss.DeterministicNNDescent()
-    descent.K = max(k, 10) + 10 * thoroughness
-    descent.ntrees = 6 + 4 * thoroughness
-    # More trees and fewer rounds reach the same recall sooner.
-    descent.delta = 0.4 / 10**thoroughness
-    descent.seed = seed % 2**31
-    descent.build(storage)
-    distances, positions = (faiss.vector_to_array(part).reshape(len(points), -1) for part in (descent.dis, descent.ids))
-    return distances[:, :k], positions[:, :k]

@@ -35,17 +35,17 @@ def read_tables(engine: Engine, path: Path, pieces: Sequence[Piece] = ()) -> Blo
     recorded = pieces[0].known_size() is not None
     with engine.scope() as results:
         readers = engine.scatter([list(pieces[start:stop]) for start, stop in pairwise(bounds)])
-        if not (recorded or engine.distributed):  # an executor cannot hold a whole file, so it parses it twice
+        if engine.in_memory and not recorded:  # no other engine can hold a whole file, so they parse it twice
             readers = readers.map(lambda some: [_load(piece, path) for piece in some]).keep()
         sizes = np.array(readers.map(lambda some: [piece.size() for piece in some]).sum(), np.int64).reshape(-1, 2)
         n_rows, n_bytes = map(int, sizes.sum(axis=0))
         if n_rows == 0:
             raise InputError(f"{path} has no rows")
-        if not engine.distributed and n_bytes > UNCHECKED_BYTES:
+        if engine.in_memory and n_bytes > UNCHECKED_BYTES:
             refuse_beyond_memory(n_bytes, f"reading {path} without Spark")
         starts = even_starts(n_rows, min(n_rows, engine.block_count(n_rows, n_bytes)))
         firsts = np.cumsum([0, *sizes[:, 0]])
-        if engine.distributed and recorded and sizes[:, 0].max() <= MOST_REREADS * starts[1]:
+        if not engine.in_memory and recorded and sizes[:, 0].max() <= MOST_REREADS * starts[1]:
             # Decoding a row group again, up to a block's rows, is cheaper than shuffling it.
             lows = np.searchsorted(firsts, starts[:-1], "right") - 1
             highs = np.searchsorted(firsts, starts[1:])
@@ -101,7 +101,7 @@ def write_batches(batches: Iterable[pa.Table], path: Path, overwrite: bool, embe
 def write_tables(tables: Blocks[pa.Table], path: Path, overwrite: bool, embedding: bool = False) -> None:
     """One file locally, a folder of parts on Spark. Nothing at `path` changes until the result is whole."""
     if not tables.engine.distributed:
-        write_batches(tables.collect(), path, overwrite, embedding)
+        write_batches(tables.stream(), path, overwrite, embedding)
         return
     with staged(path) as result:
         admit_executors(result.parent, tables.engine)

@@ -50,6 +50,8 @@ def is_too_large(name: str, pieces: Sequence[Piece], columns: Columns, log: RunL
     if needed > rlimit_room():  # Java reserves gigabytes of addresses, so it would not start either
         raise InputError(f"{cause} under ulimit; raise the limit, or give a cluster with `master`")
     if not find_spec("pyspark"):
-        raise InputError(f"{cause}; install sslspark with its [spark] extra, or try anyway with `engine='local'`")
-    log.warn(f"{cause}, so it runs on Spark")
+        raise InputError(
+            f"{cause}; use `effort='fast'`, install sslspark with its [spark] extra, or try `engine='local'`"
+        )
+    log.warn(f"{cause}, so it runs on Spark, unless `effort='fast'`")
     return True

@@ -33,6 +33,7 @@ class Method(Estimator):
     distributed: ClassVar[bool] = True
     takes_graph: ClassVar[bool] = False
     takes_sequences: ClassVar[bool] = False
+    reads_in_order: ClassVar[bool] = False  # as a stream, whose later rows may count for more
     weighs_evidence: ClassVar[bool] = False  # votes, class names, coarse labels and `other`
 
     random_state: Any = param(
@@ -68,6 +69,10 @@ class Method(Estimator):
         """Whether it needs the neighbour graph of those settings too."""
         return self.takes_graph
 
+    def _starts_on_a_sample(self, corpus: Corpus) -> bool:
+        """Whether it asks for that graph only later, if at all, through the corpus's `connector`."""
+        return False
+
     @property
     def _reads_text(self) -> bool:
         """Whether it takes raw strings in place of features."""
@@ -76,7 +81,8 @@ class Method(Estimator):
     @property
     def _intake(self) -> dict[str, bool]:
         """What it takes beyond plain features and trusted labels, as fields of `Inputs`."""
-        return {"weighs": self.weighs_evidence, "blends": self.blends_inputs}
+        sorts = not (self.takes_sequences or self.reads_in_order or self._names_rows)
+        return {"weighs": self.weighs_evidence, "blends": self.blends_inputs, "sorts": sorts}
 
     @property
     def _names_rows(self) -> bool:

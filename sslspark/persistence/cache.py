@@ -133,7 +133,7 @@ class StageCache:
             graph = corpus.graph and corpus.graph.given and of_edges(corpus.graph.given)
             weak = corpus.supervision.weak and of_weak_evidence(corpus.supervision.weak, corpus.starts)
             more = vars(corpus.layout), corpus.layout.has_supplement and of_supplement(corpus.blocks)
-        data = self._features_key(corpus), labels, classes, steps, graph, corpus.views, weak, more
+        data = self._features_key(corpus), labels, classes, steps, graph, corpus.views, weak, more, corpus.hurried
         # A solve that was stored without saving its graph must not stand in for one that does.
         return fingerprint(__version__, settings, data, self._wants_graph)
 

@@ -1,7 +1,7 @@
 """Limits that a run's labels must meet before they are published."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,18 +10,16 @@ import pyarrow.compute as pc
 
 from sslspark.data.answers import spelling
 from sslspark.data.blocks import TableBlock, count_true, plain
-from sslspark.data.columns import OUTPUT_COLUMNS, Columns, find_column, require_column
-from sslspark.data.ids import by_hash
-from sslspark.data.values import convert, tidy
+from sslspark.data.columns import Columns, find_column
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.log import RunLog
 from sslspark.options import Options
 from sslspark.params import as_list
 from sslspark.pipeline import Labelled
-from sslspark.quality.inferred import spelt
 from sslspark.quality.limits import Check, ClassLimits, check_accuracy, check_classes
 from sslspark.quality.others import Others
+from sslspark.quality.previous import beside_previous, spelt_labels
 from sslspark.quality.truth import Truth, label_counts
 from sslspark.supervision.listed import ROW_COLUMN
 from sslspark.supervision.sources import row_keys
@@ -49,8 +47,8 @@ class Gate:
         if (options.audit_file is not None) != (options.min_accuracy is not None or bool(precision or recall)):
             raise InputError("`audit_file` and `min_accuracy`, `min_precision` or `min_recall` go together; give both")
         gate = cls(*limits, precision, recall, options.max_other)
-        if options.previous is not None and not gate.compares:
-            raise InputError("`previous` needs a limit: `max_share_shift`, `max_changed` or both")
+        if options.previous is not None and not (gate.compares or options.steady):
+            raise InputError("`previous` needs `steady`, or a limit: `max_share_shift`, `max_changed` or both")
         return gate if gate.compares or options.audit_file is not None or gate.max_other is not None else None
 
     @property
@@ -63,12 +61,6 @@ class Gate:
         if audited is not None:
             name = columns.id_col or ROW_COLUMN
             truth = Truth.of(audited, "id" if columns.id_col and not find_column(audited.column_names, name) else name)
-        matches = self.max_changed is not None
-        if matches and not columns.id_col:
-            raise InputError("`max_changed` matches rows by id; name a column of ids with `id_col`")
-        if previous is not None:
-            id_col = columns.id_col if matches else None
-            previous = previous.map(_published, id_col=id_col, prefix=columns.output_prefix).keep()
         return replace(self, truth=truth, previous=previous)
 
     def check(self, labelled: Labelled, log: RunLog, others: Others | None = None) -> list[Check]:
@@ -125,9 +117,8 @@ def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float
 
 
 def _changed(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) -> Check:
-    kind = rows.map(lambda table: table["id"].type).collect()[0]
-    now, before = (tables.map(_by_id, kind=kind, count=rows.count).exchange(rows.count) for tables in (rows, previous))
-    compared, changed = now.map(_count_changes, before).sum()
+    labels = rows.map(lambda table: table.select(["id", "label"]))
+    compared, changed = beside_previous(labels, previous).map(_count_changes).sum()
     counts = {"compared": compared, "changed": changed}
     if compared == 0:
         return Check("changed", most, False, "no id that the previous run labelled is in the input", None, counts)
@@ -138,41 +129,18 @@ def _changed(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) ->
     return Check("changed", most, share <= most, finding, share, counts)
 
 
-def _spelt(column: pa.ChunkedArray) -> pa.Array:
-    """Labels as text that is the same whichever format stored them."""
-    return spelt(tidy(plain(column).cast(pa.large_string())))
-
-
 def _outcomes(block: TableBlock, added: pa.Table) -> pa.Table:
-    columns = {"label": _spelt(added[0]), "confidence": added[1], "source": added[2]}
+    columns = {"label": spelt_labels(added[0]), "confidence": added[1], "source": added[2]}
     return pa.table({"number": block.numbers, "id": row_keys(block), **columns})
 
 
 def _classes(added: pa.Table) -> Counter:
     """Each class's spelling and value."""
     distinct = pa.chunked_array([plain(added[0]).unique().drop_null()])
-    return Counter(zip(_spelt(distinct).to_pylist(), distinct.to_pylist(), strict=True))
+    return Counter(zip(spelt_labels(distinct).to_pylist(), distinct.to_pylist(), strict=True))
 
 
-def _published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
-    def column(name: str) -> pa.ChunkedArray:
-        return table[require_column(table.column_names, name, "in the previous output")]
-
-    ids = {"id": tidy(plain(column(id_col)))} if id_col else {}
-    return pa.table({**ids, "label": _spelt(column(prefix + OUTPUT_COLUMNS[0]))})
-
-
-def _by_id(rows: pa.Table, kind: pa.DataType, count: int) -> Iterator[tuple[int, pa.Table]]:
-    """Each row, for the block that the hash of its id picks."""
-    ids = convert(plain(rows["id"]), kind)
-    return by_hash(pa.table({"id": ids, "label": rows["label"]}).filter(ids.is_valid()), "id", count)
-
-
-def _count_changes(arrived: list[pa.Table], earlier: list[pa.Table]) -> tuple[int, int]:
+def _count_changes(rows: pa.Table) -> tuple[int, int]:
     """Of the rows that had a label and are still there, how many there are and how many lost or changed it."""
-    if not (arrived and earlier):
-        return 0, 0
-    now, before = pa.concat_tables(arrived), pa.concat_tables(earlier).drop_null()
-    places = pc.index_in(plain(before["id"]), plain(now["id"]))
-    compared = len(places) - places.null_count
-    return compared, compared - count_true(pc.equal(plain(now["label"]).take(places), plain(before["label"])))
+    compared = len(rows) - rows["previous"].null_count
+    return compared, compared - count_true(pc.equal(plain(rows["label"]), plain(rows["previous"])))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sslspark.corpus import Corpus, Rows, Sampler
+from sslspark.corpus import Corpus, Rows
 from sslspark.engine import LocalEngine
 from sslspark.log import RunLog
 from sslspark.methods.auto.labeler import LabelsAlone
@@ -82,22 +82,13 @@ def open_trial(corpus: Corpus, n_folds: int = N_FOLDS, whole: bool = False) -> I
     """On a sample on the driver; or where the corpus is, with `whole` or if it has its own graph or sequences."""
     corpus.supervision.require_classes()
     whole = whole or corpus.graph is not None or corpus.steps is not None
-    numbers, y = corpus.given()
-    one_of_each = numbers[np.unique(y, return_index=True)[1]]
-    sampler = corpus.sampler(SURVEY_ROWS if whole else SAMPLE_ROWS, SAMPLE_ROWS)
-    rows = Rows.stack(corpus.blocks.map(_sample, sampler=sampler, required=one_of_each).collect())
+    rows = corpus.representative(SURVEY_ROWS if whole else SAMPLE_ROWS, SAMPLE_ROWS)
     split = Split.of(corpus, rows, n_folds, SAMPLE_ROWS)
     if whole:
         yield Trial(corpus, rows, rows.numbers, split)
         return
     with LocalEngine() as engine:
-        sample = Corpus.from_arrays(engine, rows.inputs, rows.y, corpus.supervision.classes, seed=corpus.seed)
-        sample = replace(sample, log=corpus.log, views=corpus.views, layout=corpus.layout)
-        yield Trial(sample, rows, np.arange(len(rows)), split)
-
-
-def _sample(rows: Rows, sampler: Sampler, required: np.ndarray) -> Rows:
-    return rows[np.union1d(sampler.picks(rows), np.flatnonzero(np.isin(rows.numbers, required)))]
+        yield Trial(corpus.gathered(engine, rows), rows, np.arange(len(rows)), split)
 
 
 def _scores_of(scores: Scores, index: int, starts: np.ndarray, numbers: np.ndarray) -> Scores:

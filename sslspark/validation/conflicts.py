@@ -9,7 +9,7 @@ from sslspark.corpus import Corpus, Rows
 def report_conflicts(corpus: Corpus) -> None:
     if corpus.n_features == 0 or corpus.graph is not None or corpus.steps is not None:
         return
-    parts = corpus.blocks.map(_labelled_fingerprints).collect()
+    parts = corpus.blocks.map(_labelled_fingerprints, *filter(None, [corpus.places])).collect()
     fingerprints, y, numbers = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(fingerprints, kind="stable")
     clashes = np.flatnonzero((np.diff(fingerprints[order]) == 0) & (np.diff(y[order]) != 0))
@@ -22,6 +22,6 @@ def report_conflicts(corpus: Corpus) -> None:
         )
 
 
-def _labelled_fingerprints(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _labelled_fingerprints(rows: Rows, places: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     labelled = rows[rows.labelled]
-    return row_hashes(labelled.X), labelled.y, labelled.numbers
+    return row_hashes(labelled.X), labelled.y, labelled.numbers if places is None else places[rows.labelled]

@@ -43,8 +43,8 @@ def labelled_at_random(corpus: Corpus) -> RandomRows:
 
 def _order(corpus: Corpus, count: int, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of the first rows, and which are labelled. The order follows their ids, or else their places."""
-    keys = corpus.keys if by_id and corpus.keys else corpus.supervision.labels.map(lambda _: None)
-    entries = lowest_rows(corpus.blocks.map(_entries, keys), count)
+    keys = (by_id and corpus.keys) or corpus.places
+    entries = lowest_rows(corpus.blocks.map(_entries, *filter(None, [keys])), count)
     return entries["number"], entries["labelled"]
 
 
@@ -56,7 +56,7 @@ def _leading(numbers: np.ndarray, labelled: np.ndarray, rate: float) -> RandomRo
     return RandomRows(found, length - len(found))
 
 
-def _entries(rows: Rows, keys: np.ndarray | None) -> np.ndarray:
+def _entries(rows: Rows, keys: np.ndarray | None = None) -> np.ndarray:
     draws = hash_uniform(rows.numbers if keys is None else keys, SEED)
     entries = np.rec.fromarrays([draws, rows.numbers, rows.labelled], ENTRY)
     # An empty row cannot be labelled, by a person or by a fit.

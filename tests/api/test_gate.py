@@ -110,7 +110,7 @@ def test_a_previous_run_with_no_id_in_common_fails_the_gate():
     [
         ("--min-accuracy 0.9", "go together"),
         ("--audit-file in.parquet", "go together"),
-        ("--previous in.parquet", "needs a limit"),
+        ("--previous in.parquet", "or a limit"),
         ("--previous typo.parquet --max-changed 0.1", "typo.parquet"),
         ("--previous in.parquet --max-changed 0.1", "no column 'prediction'"),
         ("--audit-file bare.csv --min-accuracy 0.9", "no column 'id'"),

@@ -71,7 +71,7 @@ def test_the_search_goes_on_until_the_recall_is_reached(open_engine):
     X = np.random.default_rng(0).normal(size=(9000, 48))
     first, estimate = search(open_engine("local", 1), X, 0)
     assert estimate == pytest.approx(first, abs=0.04)
-    assert first < 0.8 < 0.88 < search(open_engine("local", 1), X, 0.9)[0]
+    assert first < 0.96 < 0.98 < search(open_engine("local", 1), X, 0.99)[0]
 
 
 @pytest.mark.parametrize("noise", [0, 1e-6])
@@ -93,7 +93,7 @@ def test_close_neighbours_far_from_the_origin_are_told_apart():
 
 def test_fewer_rows_than_neighbours():
     np.testing.assert_array_equal(knn_graph(np.arange(4.0)[:, None], 10).toarray(), 1 - np.eye(4))
-    distances, positions = neighbours_among(np.float32([[0], [1]]), 3, 0, 0)
+    distances, positions = neighbours_among(np.float32([[0], [1]]), 3)
     assert positions.tolist() == [[1, -1, -1], [0, -1, -1]]
     assert np.isinf(distances[:, 1:]).all()
 

@@ -17,7 +17,7 @@ from sslspark.methods.auto.inputs import MemberInputs
 from sslspark.methods.auto.members import SVM
 from sslspark.methods.auto.model import Member
 from sslspark.methods.auto.out_of_fold import OutOfFold
-from sslspark.methods.auto.spread import FoldedReadout
+from sslspark.methods.auto.readout import FoldedReadout
 from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.calibration import likeliest_blend
 from sslspark.methods.learners.fitting import fit_linear, logistic, svm

@@ -51,12 +51,12 @@ def _start(system: System) -> _State:
 
 
 def _outbox(block: GraphBlock, state: _State, kept: int) -> list[tuple[int, Matrix]]:
-    return block.address(_largest_of_product(block.outer, state.x, kept))
+    return block.address(largest_of_product(block.outer, state.x, kept))
 
 
 def _step(block: GraphBlock, system: System, state: _State, inbox: list[Matrix], kept: int) -> _State:
     weights = sp.hstack([block.inner, block.spread, sp.identity(len(block), np.float32, "csr")], "csr")
-    x = _largest_of_product(weights, sp.vstack([state.x, *inbox, system.rhs], "csr"), kept)
+    x = largest_of_product(weights, sp.vstack([state.x, *inbox, system.rhs], "csr"), kept)
     x.data *= np.repeat(reciprocal(system.diagonal), np.diff(x.indptr))
     x.eliminate_zeros()
     winners = largest_columns(x)
@@ -64,7 +64,7 @@ def _step(block: GraphBlock, system: System, state: _State, inbox: list[Matrix],
     return _State(x, winners, int(changed.sum()), int((changed & (state.winners < 0)).sum()))
 
 
-def _largest_of_product(left: Matrix, right: Matrix, kept: int) -> Matrix:
+def largest_of_product(left: Matrix, right: Matrix, kept: int) -> Matrix:
     from sparse_dot_topn import sp_matmul_topn
 
     # In double precision, because values shrink with every step away from a label.

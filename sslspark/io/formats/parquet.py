@@ -1,13 +1,14 @@
 """Parquet files, a row group at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sslspark.data.columns import find_column
 from sslspark.io.formats.pieces import BATCH_ROWS, Loaded, Piece, reading
 
 # Spark's timestamps would otherwise become nanoseconds, which overflow and which Spark cannot read back.
@@ -29,13 +30,19 @@ class RowGroup(Piece):
     index: int
     schema: pa.Schema
     recorded: tuple[int, int]
+    columns: list[str] | None = None
 
     def known_size(self) -> tuple[int, int]:
         return self.recorded
 
+    def narrowed(self, names: Sequence[str | None]) -> Piece:
+        if not all(columns := [find_column(self.schema.names, name) for name in names if name]):
+            return self  # so that the message can list them all
+        return replace(self, schema=pa.schema(map(self.schema.field, columns)), columns=cast(list[str], columns))
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         with reading(self.path, "Parquet"), pq.ParquetFile(self.path, **PARQUET_OPTIONS) as file:
-            yield from file.iter_batches(BATCH_ROWS, [self.index], use_threads=False)
+            yield from file.iter_batches(BATCH_ROWS, [self.index], self.columns, use_threads=False)
 
 
 def _size(group: Any) -> tuple[int, int]:

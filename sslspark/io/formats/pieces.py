@@ -34,6 +34,10 @@ class Piece(ABC):
         """Its rows, and roughly their bytes in memory, if the file records them."""
         return None
 
+    def narrowed(self, names: Sequence[str | None]) -> "Piece":
+        """With these columns at least, in any letter case, if a format can skip the others."""
+        return self
+
     def size(self) -> tuple[int, int]:
         if known := self.known_size():
             return known

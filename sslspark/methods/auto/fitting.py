@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sslspark.arrays import Matrix
-from sslspark.corpus import Corpus, Rows
+from sslspark.corpus import Corpus
 from sslspark.decision.novelty import LabelledRegion, faded
 from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
@@ -30,9 +30,11 @@ from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.auto.training import Fold, Teacher, Training
 from sslspark.methods.calibration import PULL_TO_PRIOR, Blend
 from sslspark.methods.declarations import require_labelled
+from sslspark.methods.learners.wrapped import LINEAR
 from sslspark.scores import Scores
 from sslspark.validation.folds import Split
 from sslspark.validation.held_out import FEWEST_HELD_OUT, HeldOut
+from sslspark.validation.representativeness import Comparison
 
 # A label with this chance of being wrong stays its own row's, but teaches no other.
 DOUBTED, FEWEST_UNDOUBTED = 0.8, 2
@@ -52,9 +54,30 @@ TABLE_MARGIN = 4
 class FittedBlend:
     model: Blended
     account: Diagnostics
-    rows: Rows  # the sample's
+    sample: Sample
     fold: Fold | None  # with all the labels
     fits: tuple[Callable[[Fold], Member], ...]  # of the model's members
+    stacking: Stacking
+    folds: Folds
+    candidates: dict[str, Candidate]
+    comparison: Comparison | None  # of the labelled rows with the corpus, unless they are too few
+
+    def model_without(self, fold: int) -> Blended:
+        """The blend that was chosen without a fold, of members that were fitted without it."""
+        fits, blend = _in_use(self.stacking.members, self.stacking.blend(fold), self.candidates)
+        members = tuple(map(self.folds.fits[fold].member, fits))
+        return Blended(members, blend, self.folds.fits[fold].reader(members), None)
+
+    def judged(self, stacking: Stacking) -> HeldOut | None:
+        """The held-out labels under another stacking of the same folds."""
+        if not self.comparison:
+            return None
+        scores, split = stacking.cross_validate().held_out, self.sample.split
+        if self.fold and (region := self.model.region):
+            inputs = self.fold.training.inputs
+            anchors = inputs.placed & self.sample.anchors
+            scores = _faded_out_of_fold(scores, region, inputs.points, anchors, split, len(self.model.blend.bias))
+        return self.comparison.judged(self.sample.rows.numbers[split.tested], scores)
 
     def doubted(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers and labels of rows that are very likely mislabelled, in classes that can spare them."""
@@ -70,7 +93,7 @@ class FittedBlend:
 
     def without(self, numbers: np.ndarray, graph: Scores | None) -> Blended:
         """The same blend, of members that are fitted without these rows' labels, as the `graph`'s scores were."""
-        rows = np.flatnonzero(self.rows.labelled & ~np.isin(self.rows.numbers, numbers))
+        rows = np.flatnonzero(self.sample.rows.labelled & ~np.isin(self.sample.rows.numbers, numbers))
         spread = None if graph is None else graph_scores(graph, len(self.model.blend.bias))
         if self.fold is None:
             return self.model
@@ -81,9 +104,18 @@ class FittedBlend:
 
 
 def fit_blend(
-    corpus: Corpus, sample: Sample, graphs: list[Scores], listed: Any, class_shares: Any, alone: bool = False
+    corpus: Corpus,
+    sample: Sample,
+    graphs: list[Scores],
+    listed: Any,
+    class_shares: Any,
+    alone: bool = False,
+    allowance: float = 0.0,
 ) -> FittedBlend:
-    """`listed` are the user's members, or None. `alone` asks for a model of the labelled rows alone."""
+    """`listed` are the user's members, or None. `alone` asks for a model of the labelled rows alone.
+
+    Members that are slow to apply are dropped while the accuracy is expected to fall by less than the `allowance`.
+    """
     rows, split = sample.rows, sample.split
     training, region = Training(corpus, rows) if corpus.placement else None, None
     if training and (anchors := training.inputs.placed & sample.anchors).any():
@@ -100,28 +132,24 @@ def fit_blend(
         pull = TABLE_PULL
     stacking = Stacking(corpus, first, split, folds.tested_labels, class_shares, pull=pull)
     # The labels are compared with the corpus before any member reads their own neighbours, which may be their copies.
-    comparison, unchanged = stacking.cross_validate() if stacking.fair.sum() >= FEWEST_HELD_OUT else None, stacking
+    comparison = stacking.cross_validate() if stacking.fair.sum() >= FEWEST_HELD_OUT else None
     if comparison and not alone:
         stacking = stacking.suited_to(comparison)
     if REFINED in candidates:
         stacking = _with_refined(stacking, folds, candidates)
-    held_out = baseline = None
-    if comparison:
-        scores = (comparison if stacking is unchanged else stacking.cross_validate()).held_out
-        if training and region:
-            scores = _faded_out_of_fold(scores, region, training.inputs.points, anchors, split, corpus.n_classes)
-        held_out = comparison.judged(rows.numbers[split.tested], scores)
-        if training and not listed:
-            supervised = replace(
-                stacking, members=stacking.members.only(SUPERVISED), class_shares=None, fits_shares=False
-            )
-            baseline = replace(held_out, scores=supervised.cross_validate().held_out)
+    supervised = replace(stacking, members=stacking.members.only(SUPERVISED), class_shares=None, fits_shares=False)
+    if allowance:
+        quick = [*LINEAR, *[GRAPH] * bool(corpus.graph)]  # without one, voters stand in for it
+        stacking = stacking.pruned([name for name in stacking.members.names if name not in quick], allowance)
     blend, whole = stacking.blend(), folds.fits.get(-1)
     fits, scaled = _in_use(stacking.members, blend, candidates)
     members = tuple(map(whole.member, fits)) if whole else ()
     model = Blended(members, scaled, whole.reader(members) if whole else None, region)
-    account = _account(stacking, blend.weights, held_out) | Diagnostics(baseline_held_out=baseline)
-    return FittedBlend(model, account, rows, whole, fits)
+    fitted = FittedBlend(model, Diagnostics(), sample, whole, fits, stacking, folds, candidates, comparison)
+    held_out, baseline = fitted.judged(stacking), None
+    if held_out and training and not listed:
+        baseline = replace(held_out, scores=supervised.cross_validate().held_out)
+    return replace(fitted, account=account(stacking, blend.weights, held_out) | Diagnostics(baseline_held_out=baseline))
 
 
 def _candidates(training: Training, listed: Any, alone: bool) -> dict[str, Candidate]:
@@ -174,7 +202,7 @@ def _faded_out_of_fold(
     return Scores.of(probabilities).normalised()
 
 
-def _account(stacking: Stacking, weights: np.ndarray, held_out: HeldOut | None) -> Diagnostics:
+def account(stacking: Stacking, weights: np.ndarray, held_out: HeldOut | None) -> Diagnostics:
     names, shares = stacking.members.names, weights / weights.sum()
     members = {names[index]: float(shares[index]) for index in np.argsort(-shares) if shares[index] > 0}
     if len(names) == 1:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit, Model
-from sslspark.decision.priors import class_weights, stated_prior
+from sslspark.decision.priors import stated_prior
 from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
@@ -20,14 +20,16 @@ from sslspark.io.frames import library_of, to_arrow
 from sslspark.methods.auto.edges import with_smoothed_features
 from sslspark.methods.auto.fitting import fit_blend
 from sslspark.methods.auto.members import CANDIDATES, GRAPH
+from sslspark.methods.auto.neighbourhood import neighbours_vote
 from sslspark.methods.auto.sample import Sample
-from sslspark.methods.auto.spread import FoldedReadout
+from sslspark.methods.auto.spreading import not_spread, spreading_for
 from sslspark.methods.base import Method
 from sslspark.methods.learners.wrapped import is_classifier
 from sslspark.methods.propagation.base import tol_param
 from sslspark.methods.propagation.spreading import LabelSpreading
 from sslspark.methods.weak.fitting import fit_weak
 from sslspark.params import Rule, declared, integer, one_of, param
+from sslspark.pipeline import HURRIED_ROWS
 from sslspark.scores import UNLABELED, Scores
 from sslspark.supervision.arrays import weak_arrays
 from sslspark.supervision.taxonomy import Taxonomy
@@ -35,6 +37,10 @@ from sslspark.supervision.weak import WeakSources
 
 FEWEST_NEIGHBOURS = 4
 TAUGHT_ROWS = 3_000
+# Up to here, spreading every fold over every row takes about as long as the blend.
+LARGE_ROWS = 150_000
+# On a larger corpus, the accuracy that may be given up to label the rows sooner.
+ALLOWANCE, HURRIED_ALLOWANCE = 0.003, 0.01
 NAMES = one_of(GRAPH, *CANDIDATES)
 
 
@@ -67,7 +73,7 @@ class AutoLabeler(LabelSpreading):
     """
 
     helps = "you do not know which method suits the corpus, or you need a calibrated confidence"
-    reports = f"{LabelSpreading.reports} members reason sources n_doubted held_out baseline_held_out"
+    reports = f"{LabelSpreading.reports} n_sampled members reason sources n_doubted held_out baseline_held_out"
     weighs_evidence = blends_inputs = True
 
     # Looser than spreading's own: the blend gains nothing from more digits, and every fold pays for them.
@@ -113,43 +119,43 @@ class AutoLabeler(LabelSpreading):
 
     def _blend(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
         if not (corpus.has_own_graph and corpus.n_features):
-            return self._stacked(corpus, examples)
+            fit = self._stacked(corpus, examples)
+            # With examples, the supervised members have more than the labels.
+            return fit._replace(diagnostics=replace(fit.diagnostics, baseline_held_out=None)) if examples else fit
         inner = with_smoothed_features(corpus)
         scores, model, account = self._stacked(inner)
         scores = (scores or inner.blocks.map(cast(Model, model).fitted_scores)).keep()
         # Its supervised members read the edges too, so they are no yardstick.
         return Fit(scores, _taught_by(corpus, scores), replace(account, baseline_held_out=None))
 
+    def _starts_on_a_sample(self, corpus: Corpus) -> bool:
+        is_usual = corpus.graph is None and not self.members
+        return is_usual and corpus.n_rows > (HURRIED_ROWS if corpus.hurried else LARGE_ROWS)
+
     def _stacked(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
         sample = Sample.draw(corpus).with_examples(examples) if examples else Sample.draw(corpus)
-        spread, graphs = self._spread(corpus, sample.given, sample.rows)
-        with corpus.log.stage("blend"):
-            fitted = fit_blend(corpus, sample, graphs, self.members, self.class_shares)
-        model, (doubted, y) = fitted.model, fitted.doubted(corpus.supervision.counts)
-        account = spread.diagnostics | fitted.account | Diagnostics(n_doubted=len(doubted) or None)
-        if examples:  # the supervised members have more than the labels
-            account = replace(account, baseline_held_out=None)
-        if len(doubted):
-            rest = corpus.without(doubted, y)
-            numbers, labels = rest.given()
-            spread, graphs = self._spread(rest, (numbers, labels, np.zeros_like(labels)), sample.rows)
+        with LocalEngine() as engine:
+            corpus, spread = spreading_for(self, engine, corpus, sample) if self._connects else (corpus, not_spread)
+            first = last = spread(corpus, sample.given)
             with corpus.log.stage("blend"):
-                model = fitted.without(doubted, graphs[-1] if graphs else None)
-        if spread.scores is None:
-            return Fit(None, model, account)
-        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.inputs, own), spread.scores)
-        return Fit(scores, replace(model, landmarks=spread.model) if spread.model else None, account)
-
-    def _spread(self, corpus: Corpus, given: Any, sample: Rows) -> tuple[Fit, list[Scores]]:
-        """The graph member, if one is needed; and its scores on the sample without each fold, and last with all."""
-        if not self._connects:
-            return Fit(None, None), []
-        readout = FoldedReadout(given[0], given[1], given[2], sample.numbers)
-        scores, solver = self._propagate(corpus, readout)
-        # The readout has already removed the pull of having more labels.
-        weigh = partial(class_weights, self.class_shares, corpus, np.ones(corpus.n_classes))
-        graphs = [fit.weighted(weigh(fit[~sample.labelled])) for fit in readout.fits]
-        return self._transduced(corpus, scores, self.class_shares)._replace(diagnostics=solver), graphs
+                allowance = (HURRIED_ALLOWANCE if corpus.hurried else ALLOWANCE) if corpus.connector else 0
+                fitted = fit_blend(corpus, sample, first.graphs, self.members, self.class_shares, allowance=allowance)
+            model, (doubted, y) = fitted.model, fitted.doubted(corpus.supervision.counts)
+            if len(doubted):
+                corpus = replace(corpus.without(doubted, y), log=corpus.log)
+                numbers, labels = corpus.given()
+                last = spread(corpus, (numbers, labels, np.zeros_like(labels)))
+                with corpus.log.stage("blend"):
+                    model = fitted.without(doubted, last.graphs[-1] if last.graphs else None)
+        account = first.fit.diagnostics | fitted.account | Diagnostics(n_doubted=len(doubted) or None)
+        (graph, landmarks, _), whole = last.fit, replace(model, landmarks=last.fit.model)
+        if graph is None:
+            return Fit(None, whole, account)
+        if first.at:
+            scores, votes = neighbours_vote(corpus, fitted, model, graph, first.at)
+            return Fit(scores, whole if landmarks else None, account | votes)
+        scores = corpus.blocks.map(lambda rows, own: model.scores(rows.inputs, own), graph)
+        return Fit(scores, whole if landmarks else None, account)
 
     def _k(self, points: Dataset, n_classes: int = 1) -> int:
         """In small classes, the usual number of neighbours would reach into other classes."""

@@ -65,6 +65,16 @@ CANDIDATES = {
     REFINED: Candidate(15.0, Fold.refined, lambda on: on.fine, needs_graph=True),
 }
 OF_COLUMNS = tuple(name for name, candidate in CANDIDATES.items() if candidate.reads_columns)
+# These cost a product for each row. The others search, or walk down trees.
+LINEAR = (
+    "logistic",
+    "linear SVM",
+    "lookup",
+    "column logistic",
+    "graph-taught mixture",
+    "self-taught mixture",
+    "naive Bayes",
+)
 SUPERVISED = ("logistic", "linear SVM", "kernel", "lookup", *OF_COLUMNS)
 
 

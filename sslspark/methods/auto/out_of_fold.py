@@ -52,16 +52,16 @@ class Folds:
         }
 
     def graph(self) -> OutOfFold:
-        scored = self._scored([GRAPH], [0], lambda fold, rows: [self._graphs[fold][rows]])
+        scored = self.scored([GRAPH], [0], lambda fold, rows: [self._graphs[fold][rows]])
         return replace(scored, prior=np.array([self._trust * _graph_prior(scored.surveyed[0])]))
 
     def members(self, candidates: dict[str, Candidate]) -> OutOfFold:
         def scores(fold: int, rows: np.ndarray) -> list[np.ndarray]:
             return self.fits[fold].scores([self.fits[fold].member(one.fit) for one in candidates.values()], rows)
 
-        return self._scored(list(candidates), [one.prior for one in candidates.values()], scores)
+        return self.scored(list(candidates), [one.prior for one in candidates.values()], scores)
 
-    def _scored(
+    def scored(
         self, names: list[str], prior: list[float], scores_of: Callable[[int, np.ndarray], list[np.ndarray]]
     ) -> OutOfFold:
         def centred(fold: int, rows: np.ndarray) -> np.ndarray:

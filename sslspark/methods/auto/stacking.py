@@ -1,5 +1,6 @@
 """Stacking: from the members' out-of-fold scores to one blend by steps that each fold repeats on its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,6 +88,19 @@ class Stacking:
             earlier = np.zeros(len(blend.bias)) if blend.reserve is None else blend.reserve
             blend = blend._replace(reserve=earlier + even / len(earlier))
         return blend
+
+    def pruned(self, names: Sequence[str], allowance: float) -> "Stacking":
+        """Without as many of these members as can go before the whole blend expects that loss of accuracy."""
+        whole, kept = self.blend(), self
+        chances = whole.probabilities(self.members.surveyed)
+        weights = dict(zip(self.members.names, whole.weights, strict=True))
+        for name in sorted(names, key=weights.__getitem__):
+            if len(kept.members.names) > 1 and len(chances):
+                fewer = replace(kept, members=kept.members.only([one for one in kept.members.names if one != name]))
+                winners = fewer.blend().probabilities(fewer.members.surveyed).argmax(axis=1)
+                if np.mean(chances.max(axis=1) - chances[np.arange(len(winners)), winners]) <= allowance:
+                    kept = fewer
+        return kept
 
     def cross_validate(self) -> Comparison:
         """Each fold's probabilities, under a blend that was chosen on the other folds."""

@@ -48,7 +48,7 @@ class Training:
     def __init__(self, corpus: Corpus, rows: Rows) -> None:
         self.rows, self.n_classes, self.seed, self.layout = rows, corpus.n_classes, corpus.seed, corpus.layout
         self.is_drawn_by_class = is_drawn_by_class(corpus.supervision.counts)
-        self.coverage = len(rows) / corpus.n_rows
+        self.coverage = len(rows) / corpus.n_rows if corpus.graph else 1.0  # of the graph's rows
         self.reader = Reader.fit(corpus, rows.inputs)
         self.inputs = inputs = self.reader.inputs(rows.inputs)
         self.is_sparse, self.gamma = sp.issparse(inputs.features), _gamma(total_variance(inputs.points))

@@ -16,7 +16,8 @@ from sslspark.errors import InputError
 from sslspark.graph.blocks import Edges, Graph
 from sslspark.graph.build import LARGEST_EXPONENT
 from sslspark.graph.conversions import weight_matrix
-from sslspark.graph.search import is_exact, nearest, neighbours_among
+from sslspark.graph.leaves import leaf_neighbours
+from sslspark.graph.search import nearest, neighbours_among, suits_exact_search
 from sslspark.graph.spectrum import Pieces, SpectrumSettings
 from sslspark.methods.base import Method
 from sslspark.methods.declarations import ProjectionSettings, require_pair
@@ -144,8 +145,10 @@ class MultiManifold(ProjectionSettings, Method):
 
 
 def _pool(points: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    if is_exact(points) or len(points) > 2 * MOST_GRAPH_ROWS:
-        return neighbours_among(points, count, 0, seed)
+    if suits_exact_search(points, len(points)):
+        return neighbours_among(points, count)
+    if len(points) > 2 * MOST_GRAPH_ROWS:
+        return leaf_neighbours(points, [np.arange(len(points))], count, count, seed)
     # With this many neighbours, comparing all pairs of a sample is quicker than the approximate search.
     lengths, positions = nearest(points, points, count + 1)
     return lengths[:, 1:], positions[:, 1:]

@@ -34,6 +34,7 @@ class OnlineMethod(Method):
     """A method implements `_start` and `_update` on points, and keeps all that it knows in the state."""
 
     distributed: ClassVar[bool] = False
+    reads_in_order = True
 
     horizon: int | None = param(
         None,

@@ -1,0 +1,98 @@
+"""Rows in the order of their ids, so that the order in which they were stored changes no result."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sslspark.arrays import groups
+from sslspark.data.blocks import TableBlock, all_true, plain
+from sslspark.data.dataset import by_block
+from sslspark.data.values import tidy
+from sslspark.engine import Blocks
+
+SPLITTER_SAMPLE = 200  # ids for each block
+LENGTH_DIGITS = 7
+
+
+class Reordering(NamedTuple):
+    """Between a table's stored order and its ids' order, which are cut into blocks at the same `starts`."""
+
+    starts: np.ndarray
+    ranks: Blocks[np.ndarray]  # each stored row's place among the sorted ones
+    places: Blocks[np.ndarray]  # each sorted row's place among the stored ones
+
+    @classmethod
+    def of(cls, blocks: Blocks[TableBlock], starts: np.ndarray) -> "Reordering | None":
+        """For unique ids. None if they ascend already."""
+        keys = blocks.map(_sort_keys)
+        ascending, ends, samples = keys.map(_survey).sum()
+        if all(ascending) and _ascend(pa.concat_arrays(ends).unique()):
+            return None
+        with blocks.engine.scope() as results:
+            sample = pa.concat_arrays(samples).sort()
+            splitters = sample.take(np.arange(1, blocks.count) * len(sample) // blocks.count)
+            ranges = keys.map(_by_range, blocks, splitters=splitters).exchange().map(_numbers_in_order).keep()
+            firsts = np.cumsum([0, *ranges.map(len).collect()])
+            ranks = ranges.map(lambda numbers, index: firsts[index] + np.arange(len(numbers)), ranges.indices())
+            results += [moved(ranks, ranges, starts), moved(ranges, ranks, starts)]
+        return cls(starts, *results)
+
+    def sorted(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
+        return moved(tables, self.ranks, self.starts)
+
+    def restored(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
+        return moved(tables, self.places, self.starts)
+
+
+def moved(values: Blocks, numbers: Blocks[np.ndarray], starts: np.ndarray) -> Blocks:
+    """Arrays or tables, with each of their rows at the place that `numbers` gives it. Every place must get one."""
+    with values.engine.scope() as results:
+        inboxes = values.map(_to_places, numbers, starts=starts).exchange(len(starts) - 1)
+        results.append(inboxes.map(_arranged).keep())
+    return results[0]
+
+
+def _to_places(values: np.ndarray | pa.Table, numbers: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, tuple]]:
+    for index, (places, rows) in by_block(numbers, np.arange(len(numbers)), starts):
+        yield index, (places, values.take(rows))
+
+
+def _arranged(inbox: list[tuple]) -> np.ndarray | pa.Table:
+    places, parts = zip(*inbox, strict=True)
+    joined = pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else np.concatenate(parts)
+    return joined.take(np.argsort(np.concatenate(places)))
+
+
+def _sort_keys(block: TableBlock) -> pa.Array:
+    """Shorter texts come first, so that whole numbers have one order whether or not a format stores them as text."""
+    ids = tidy(block.column(str(block.id_col)))
+    if pa.types.is_integer(ids.type):
+        return ids
+    text = (ids if "binary" in str(ids.type) else ids.cast(pa.large_string())).cast(pa.large_binary())
+    lengths = pc.ascii_lpad(pc.binary_length(text).cast(pa.large_string()), LENGTH_DIGITS, "0")
+    return pc.binary_join_element_wise(lengths.cast(text.type), text, pa.scalar(b"", text.type))
+
+
+def _ascend(keys: pa.Array) -> bool:
+    return all_true(pc.less(keys[:-1], keys[1:]))
+
+
+def _survey(keys: pa.Array) -> tuple[list[bool], list[pa.Array], list[pa.Array]]:
+    """Whether the keys ascend, the first and last, and a sample."""
+    ends = pa.concat_arrays([keys[:1], keys[-1:]])
+    return [_ascend(keys)], [ends], [keys.take(np.arange(0, len(keys), len(keys) // SPLITTER_SAMPLE + 1))]
+
+
+def _by_range(keys: pa.Array, block: TableBlock, splitters: pa.Array) -> Iterator[tuple[int, pa.Table]]:
+    order = pc.sort_indices(pa.concat_arrays([keys, splitters])).to_numpy()
+    is_key, table = order < len(keys), pa.table({"key": keys, "number": block.numbers})
+    rows = order[is_key]
+    for index, chosen in groups(np.cumsum(~is_key)[is_key]):
+        yield index, table.take(rows[chosen])
+
+
+def _numbers_in_order(inbox: list[pa.Table]) -> np.ndarray:
+    return plain(pa.concat_tables(inbox).sort_by("key")["number"]).to_numpy() if inbox else np.zeros(0, np.int64)
