@@ -46,6 +46,20 @@ def digits(data: Data, n_rows: int) -> Iterable[pa.Table]:
 
 
 @_cached
+def mixed_vectors(data: Data, n_rows: int) -> Iterable[pa.Table]:
+    X, truth = data.mixed(n_rows=n_rows)
+    y = per_class(truth, 10)
+    return (as_table(X[span], y[span], truth[span], span.start) for span in spans(n_rows, GROUP_ROWS))
+
+
+@_cached
+def mixed_texts(data: Data, n_rows: int) -> Iterable[pa.Table]:
+    text, truth = data.mixed_texts(n_rows=n_rows)
+    y = per_class(truth, 10)
+    return [pa.table({"id": np.arange(n_rows), "text": text, "label": pa.array(y, mask=y < 0), "truth": truth})]
+
+
+@_cached
 def thousand_classes(data: Data) -> Iterable[pa.Table]:
     """The million rows, each digit cut into 100 classes by k-means, with 5 labels a class."""
     X, digit = data.million()

@@ -19,6 +19,8 @@ from sslspark.supervision.targets import Supervision
 
 # A sample of the labels keeps about this many of even the rarest class.
 SCARCE_LABELS = 10
+# A corpus of up to this many rows is its own sample, even in a hurry.
+HURRIED_ROWS = 20_000
 
 
 @dataclass(frozen=True)

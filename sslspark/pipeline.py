@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils import check_random_state
 
-from sslspark.corpus import Corpus
+from sslspark.corpus import HURRIED_ROWS, Corpus
 from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit, Model
 from sslspark.decision.predictions import Outputs
@@ -19,7 +19,7 @@ from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.features.projection import Projection
-from sslspark.graph.build import GraphSettings, build_graph
+from sslspark.graph.build import GraphSettings
 from sslspark.io.memory import refuse_beyond_memory
 from sslspark.log import RunLog
 from sslspark.persistence.cache import NO_CACHE, StageCache
@@ -27,8 +27,6 @@ from sslspark.persistence.model import TableModel
 from sslspark.scores import Scores
 from sslspark.table_corpus import Inputs, LabelledTable, TableCorpus
 from sslspark.validation.conflicts import report_conflicts
-
-HURRIED_ROWS = 20_000
 
 
 class Solver(Protocol):
@@ -90,9 +88,9 @@ def label_tables(
 def represent(tables: Blocks[pa.Table], inputs: Inputs, log: RunLog, cache: StageCache = NO_CACHE) -> TableCorpus:
     """From a table's columns to labels and features."""
     with log.stage("features"):
-        table = LabelledTable.read(tables, inputs, log)
+        table = LabelledTable.read(tables, replace(inputs, sorts=inputs.sorts and not cache.keeps_stored_order), log)
         try:
-            featurized = cache.features(table, partial(table.featurize, log))
+            featurized = cache.features(table, log)
         except InputError as error:
             if inputs.edges is None or inputs.columns.features or inputs.columns.embed:
                 raise
@@ -151,8 +149,7 @@ def _connected(
     with corpus.log.stage("graph"):
         points = projection.place_all(corpus)
         k = settings._k(points, int(np.count_nonzero(corpus.supervision.counts)))
-        build = partial(build_graph, points.dataset, settings, k, projection.unit, corpus.log)
-        graph = cache.graph(dataset, projection, settings, k, build)
+        graph = cache.graph(dataset, projection, points.dataset, settings, k, corpus.log)
     return replace(corpus, placement=(projection, points), graph=graph)
 
 

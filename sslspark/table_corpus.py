@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.corpus import Corpus, Rows, SupplementedRows
+from sslspark.corpus import HURRIED_ROWS, Corpus, Rows, SupplementedRows
 from sslspark.data.blocks import TableBlock, append_columns, as_blocks, where
 from sslspark.data.columns import Columns, refuse_clashes, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
@@ -18,7 +18,8 @@ from sslspark.data.order import Reordering
 from sslspark.data.values import tidy
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
-from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer
+from sslspark.features.embedding import Recalled
+from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer, parts_of, with_text
 from sslspark.features.inference import Unprocessed
 from sslspark.features.names import name_examples, name_features
 from sslspark.features.screening import Screening, account, screened
@@ -34,6 +35,8 @@ from sslspark.supervision.rules import LabelRules, class_name, some_names
 from sslspark.supervision.sources import LabelSource, row_keys
 from sslspark.supervision.targets import Supervision
 from sslspark.supervision.weak import Settled, WeakSources
+
+Featurized = tuple[Featurizer, Blocks[Rows]]
 
 
 @dataclass(frozen=True)
@@ -138,17 +141,20 @@ class LabelledTable:
     def hierarchy(self) -> Hierarchy | None:
         return self.settled.hierarchy if self.settled else None
 
-    def featurize(self, log: RunLog) -> tuple[Featurizer, Blocks[Rows]]:
-        columns, n_rows = self.columns, int(self.starts[-1])
-        fitted = _raw_text(columns) if self.inputs.raw_text else fit_featurizer(self.blocks, columns, n_rows, log)
-        rows = self.blocks.map(
-            lambda block, y: Rows(block.numbers, fitted.transform(block), y), self.supervision.labels
-        )
+    def featurize(self, log: RunLog, recalled: Blocks[tuple] | None = None, text: Any = None) -> Featurized:
+        """An earlier run's featurizer of `text` comes with the vectors that it gave to some of these rows."""
+        columns, n_rows, labels = self.columns, int(self.starts[-1]), self.supervision.labels
+        if self.inputs.raw_text:
+            fitted = _raw_text(columns)
+        else:
+            fitted = fit_featurizer(self.blocks, columns, n_rows, log, exact=False, earlier=text)
+        rows = self.blocks.map(_featurized, labels, *filter(None, [recalled]), featurizer=fitted)
         return fitted, rows.keep()
 
     def joined(self, featurizer: Featurizer, rows: Blocks[Rows], log: RunLog) -> "TableCorpus":
         supervision, supplement, n_rows = self.supervision, None, int(self.starts[-1])
-        if self.inputs.blends and (supplement := Supplement.fit(self.blocks, self.columns, featurizer, n_rows)):
+        grams = not (self.inputs.hurried and n_rows > HURRIED_ROWS)
+        if self.inputs.blends and (supplement := Supplement.fit(self.blocks, self.columns, featurizer, n_rows, grams)):
             plain, rows = rows, rows.map(_supplemented, self.blocks, supplement=supplement).keep()
             plain.release()
         if self.settled and supervision.weak:
@@ -214,6 +220,12 @@ def _settled(inputs: Inputs, ids: Blocks[TableBlock], columns: Columns, given: p
                 f"{some_names(sorted(unused))}"
             )
     return None if settled is None or settled.is_plain else settled
+
+
+def _featurized(block: TableBlock, y: np.ndarray, recalled: tuple | None = None, *, featurizer: Featurizer) -> Rows:
+    if recalled:
+        featurizer = with_text(featurizer, Recalled(parts_of(featurizer)[0], *recalled))
+    return Rows(block.numbers, featurizer.transform(block), y)
 
 
 def _supplemented(rows: Rows, block: TableBlock, supplement: Supplement) -> Rows:

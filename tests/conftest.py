@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from sslspark.engine import LocalEngine
+from sslspark.engine.disk import DiskEngine
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -111,11 +112,11 @@ def refused_caching(connect, monkeypatch):
 
 @pytest.fixture
 def open_engine(request):
-    """Opens an engine by kind: local, spark, connect or scratch. It is closed when the test ends."""
+    """Opens an engine by kind: local, disk, spark, connect or scratch. It is closed when the test ends."""
 
     def open_one(kind, n_blocks=None):
-        if kind == "local":
-            engine = LocalEngine(n_blocks)
+        if kind in ("local", "disk"):
+            engine = (LocalEngine if kind == "local" else DiskEngine)(n_blocks)
         elif kind == "scratch":
             from sslspark.engine.scratch import ScratchEngine
 

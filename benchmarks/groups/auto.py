@@ -111,19 +111,6 @@ def million(data: Data) -> None:
         _race(engine, data)
 
 
-def mixed_million(data: Data) -> None:
-    """1,000,000 x 384, where neighbours are as hard to find as among real text embeddings; 10 labels a class"""
-    from benchmarks import peers
-
-    X, truth = data.mixed_million()
-    y, ours = per_class(truth, 10), None
-    print_header("method", "seconds", "times ours", "accuracy")
-    for work in (_auto, peers.projected_then_faiss_then_poisson):
-        seconds, found = timed(work, X, y)
-        ours = ours or seconds
-        print_row(work.__name__.lstrip("_"), seconds, seconds / ours, accuracy(found, truth, y))
-
-
 def million_on_spark(data: Data) -> None:
     """the same on Spark local[2], from cached blocks"""
     with spark_session("local[2]") as session, engine_for(session) as engine:
@@ -188,4 +175,4 @@ def _winners(method: Method, corpus: Corpus) -> np.ndarray:
         return np.concatenate(solve(method, corpus).scores.map(lambda scores: scores.winners()[0]).collect())
 
 
-CASES = [suite, unseen, many_labels, images, million, mixed_million, million_on_spark]
+CASES = [suite, unseen, many_labels, images, million, million_on_spark]

@@ -35,6 +35,13 @@ def summary_text(title: str, summary: Summary, counts: Counts, assessment: Asses
         lines["text"] = (
             summary.encoder["model"] or "read as terms; `embed='auto'` is often more accurate on short texts"
         )
+        if stand_in := summary.encoder.get("stand_in"):
+            lines["text"] += (
+                ", which read {rows:,} rows and the doubtful ones; a map from their terms served the rest, at a "
+                "cosine of {agreement:.2f} on held-out rows"
+            ).format(**stand_in)
+    if fit.n_sampled:
+        lines["sample"] = f"the model learned from {fit.n_sampled:,} rows, and labelled every row by itself"
     if fit.n_edges is not None:
         lines["graph"] = f"{fit.n_edges:,} edges" + (f", estimated recall {fit.recall:.3f}" if fit.recall else "")
     if fit.converged is not None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from sslspark.arrays import groups
 from sslspark.data.blocks import TableBlock, all_true, plain
-from sslspark.data.dataset import by_block
+from sslspark.data.joins import moved
 from sslspark.data.values import tidy
 from sslspark.engine import Blocks
 
@@ -45,25 +45,6 @@ class Reordering(NamedTuple):
 
     def restored(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
         return moved(tables, self.places, self.starts)
-
-
-def moved(values: Blocks, numbers: Blocks[np.ndarray], starts: np.ndarray) -> Blocks:
-    """Arrays or tables, with each of their rows at the place that `numbers` gives it. Every place must get one."""
-    with values.engine.scope() as results:
-        inboxes = values.map(_to_places, numbers, starts=starts).exchange(len(starts) - 1)
-        results.append(inboxes.map(_arranged).keep())
-    return results[0]
-
-
-def _to_places(values: np.ndarray | pa.Table, numbers: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, tuple]]:
-    for index, (places, rows) in by_block(numbers, np.arange(len(numbers)), starts):
-        yield index, (places, values.take(rows))
-
-
-def _arranged(inbox: list[tuple]) -> np.ndarray | pa.Table:
-    places, parts = zip(*inbox, strict=True)
-    joined = pa.concat_tables(parts) if isinstance(parts[0], pa.Table) else np.concatenate(parts)
-    return joined.take(np.argsort(np.concatenate(places)))
 
 
 def _sort_keys(block: TableBlock) -> pa.Array:

@@ -43,7 +43,11 @@ def unpack(buffer: Any) -> Any:
 
 def compact(value: Any) -> Any:
     """A pickled slice of Arrow data would carry its whole parent, so Arrow's own format carries it."""
-    return _ArrowStream(value) if isinstance(value, pa.Table | pa.RecordBatch) else value
+    return _ArrowStream(value) if isinstance(value, pa.Table | pa.RecordBatch) and _is_slice(value) else value
+
+
+def _is_slice(rows: pa.Table | pa.RecordBatch) -> bool:
+    return bool(rows.num_columns == 0 or rows.get_total_buffer_size() > 1.1 * rows.nbytes)
 
 
 def _padding(size: int) -> int:

@@ -44,7 +44,9 @@ def encoder_of(featurizer: Featurizer) -> dict[str, Any] | None:
     """For a summary. Without a `model`, the text is read as terms; None is for features without text."""
     for part in parts_of(featurizer):
         if isinstance(part, EmbeddedText | WeightedTerms):
-            return {name: getattr(part, name, None) for name in ("model", "revision", "prompt")}
+            stand_in = getattr(part, "stand_in", None)
+            mapped = {"stand_in": {"rows": stand_in.n_encoded, "agreement": stand_in.agreement}} if stand_in else {}
+            return {name: getattr(part, name, None) for name in ("model", "revision", "prompt")} | mapped
     return None
 
 
@@ -54,7 +56,20 @@ def ship_encoders(featurizer: Featurizer, send: Ship) -> None:
             part.encoder.ship(send)
 
 
-def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, log: RunLog) -> Featurizer:
+def with_text(featurizer: Featurizer, text: Any) -> Featurizer:
+    """With another part for its text."""
+    return replace(featurizer, text=text) if isinstance(featurizer, TextAndColumns) else text
+
+
+def fit_featurizer(
+    blocks: Blocks[TableBlock],
+    columns: Columns,
+    n_rows: int,
+    log: RunLog,
+    exact: bool = True,
+    earlier: EmbeddedText | None = None,
+) -> Featurizer:
+    """Unless the vectors must be `exact`, a map may stand in for an encoder. An `earlier` run's encoding is kept."""
     if columns.views:
         return Views.fit(blocks, columns, n_rows, log)
     if columns.embed and not columns.text_col:
@@ -63,7 +78,11 @@ def fit_featurizer(blocks: Blocks[TableBlock], columns: Columns, n_rows: int, lo
     if columns.features_col:
         parts.append(VectorColumn.fit(blocks, columns.features_col))
     elif columns.text_col and columns.embed:
-        parts.append(EmbeddedText.fit(blocks, columns.text_col, columns.embed, n_rows))
+        parts.append(
+            earlier.carried_to(blocks)
+            if earlier
+            else EmbeddedText.fit(blocks, columns.text_col, columns.embed, n_rows, exact)
+        )
     elif columns.text_col:
         parts.append(WeightedTerms.fit(blocks, columns.text_col, n_rows))
     if columns.feature_cols:

@@ -1,6 +1,7 @@
 """The classes' names and descriptions, as features that a row's can be compared with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ def name_features(featurizer: Featurizer, wordings: Sequence[str]) -> Matrix | N
     if text is None or not named.any():
         return None
 
+    reader = _exact(text)
+
     def features(template: str) -> Matrix:
-        return sp.csr_matrix(text.transform(_block([template.format(wording) for wording in wordings], text.names)))
+        return sp.csr_matrix(reader.transform(_block([template.format(wording) for wording in wordings], text.names)))
 
     if isinstance(text, WeightedTerms):
         own = features("{}")
@@ -46,8 +49,13 @@ def name_examples(featurizer: Featurizer, supplement: Supplement | None, wording
         return None
     # An empty text would make an encoder's rows sparse, unlike the corpus's.
     block = _block([wording or "." for wording in wordings], featurizer.names)
-    X = featurizer.transform(block)
+    X = _exact(featurizer).transform(block)
     return Supplemented(X, supplement.transform(block)) if supplement else X
+
+
+def _exact(text: EmbeddedText | WeightedTerms) -> EmbeddedText | WeightedTerms:
+    """The corpus may never use a name's words."""
+    return replace(text, stand_in=None) if isinstance(text, EmbeddedText) else text
 
 
 def _block(texts: list[str], names: Sequence[str]) -> TableBlock:

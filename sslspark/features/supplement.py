@@ -22,13 +22,14 @@ class Supplement:
 
     @classmethod
     def fit(
-        cls, blocks: Blocks[TableBlock], columns: Columns, featurizer: Featurizer, n_rows: int
+        cls, blocks: Blocks[TableBlock], columns: Columns, featurizer: Featurizer, n_rows: int, grams: bool = True
     ) -> "Supplement | None":
+        """`grams` take longer than all the rest."""
         if isinstance(featurizer, Views):
             return None
         parts, texts = parts_of(featurizer), columns.text_col or []
-        kinds = [] if not texts else [False, True] if columns.embed or columns.features_col else [True]
-        terms = tuple(one for grams in kinds if (one := WeightedTerms.fit(blocks, texts, n_rows, grams)).n_features)
+        kinds = [False] * bool(columns.embed or columns.features_col) + [True] * grams if texts else []
+        terms = tuple(one for kind in kinds if (one := WeightedTerms.fit(blocks, texts, n_rows, kind)).n_features)
         table = (column for part in parts if isinstance(part, TableColumns) for column in part.columns)
         names = [column.name for column in table if isinstance(column, CategoryColumn)]
         supplement = cls(terms, all_categories(blocks, names, n_rows))

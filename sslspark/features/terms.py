@@ -63,8 +63,16 @@ def count_grams(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
         terms = np.flatnonzero(columns)
         columns[terms] = np.arange(len(terms))
         uses = sp.csr_matrix((np.ones(len(firsts), np.float32), columns[buckets], starts), (len(counts), len(terms)))
-        uses.sum_duplicates()
-        yield terms.astype(np.uint64), uses
+        by_term = uses.tocsc()  # which brings repeats together without a sort
+        by_term.sum_duplicates()
+        yield terms.astype(np.uint64), by_term.tocsr()
+
+
+def common_words(texts: pa.Array, count: int) -> pa.Array:
+    """Up to this many, the commonest first."""
+    words, uses = _chunks(texts)
+    is_word = pc.match_substring_regex(words, r"^\pL{1,30}$").to_numpy(zero_copy_only=False)
+    return words.take(np.argsort(-uses.getnnz(axis=0) * is_word, kind="stable")[: min(count, max(is_word.sum(), 1))])
 
 
 def _chunks(texts: pa.Array) -> tuple[pa.Array, Matrix]:

@@ -49,7 +49,9 @@ class WeightedTerms:
         return len(self.terms)
 
     def transform(self, block: TableBlock) -> Matrix:
-        texts = untrimmed_text(block, self.names)
+        return self.of(untrimmed_text(block, self.names))
+
+    def of(self, texts: pa.Array) -> Matrix:
         runs = [(self._weigh(terms, counts), row_sums(counts)) for terms, counts in _counted(texts, self.grams)]
         X, totals = map(stack_rows, zip(*runs, strict=True))
         return (
@@ -83,7 +85,7 @@ class WeightedTerms:
         values *= np.repeat(reciprocal(np.sqrt(row_sums(squares))), np.diff(counts.indptr))
         features = sp.csr_matrix((values, columns.take(counts.indices), counts.indptr), shape)
         features.eliminate_zeros()  # the unknown terms
-        return features.tocsc().tocsr()  # the quickest way to sort the indices
+        return features if self.grams else features.tocsc().tocsr()  # the quickest way to sort the indices
 
 
 def _counted(texts: pa.Array, grams: bool) -> Iterator[tuple[np.ndarray, Matrix]]:

@@ -76,14 +76,15 @@ class Graph:
     given: Blocks[Edges] | None = None  # between row numbers, if the graph is the user's own
 
     @classmethod
-    def link(cls, keys: Blocks[np.ndarray], edges: Blocks[Edges], average: bool = False) -> "Graph":
+    def link(cls, keys: Blocks[np.ndarray], *edges: Blocks[Edges], average: bool = False) -> "Graph":
         """Join each block's vertices `keys` by directed edges, which may come from any block.
 
         Self edges are dropped. A pair's weight is the largest listed for it in either direction,
         or with `average` the mean of the two directions.
         """
         with keys.engine.scope() as results:
-            blocks = keys.map(_assemble, edges.map(_post).exchange(keys.count), average=average).keep()
+            inboxes = (some.map(_post).exchange(keys.count) for some in edges)
+            blocks = keys.map(_assemble, *inboxes, average=average).keep()
             results.append(blocks)
         ends, nbytes = blocks.map(lambda block: (block.inner.nnz + block.outer.nnz, block.nbytes)).sum()
         return cls(blocks, ends // 2, nbytes)
@@ -111,7 +112,8 @@ def _post(edges: Edges) -> Iterator[tuple[int, Edges]]:
     yield from ((block, edges.at(crossing[chosen])) for block, chosen in groups(targets[crossing]))
 
 
-def _assemble(keys: np.ndarray, inbox: list[Edges], average: bool) -> GraphBlock:
+def _assemble(keys: np.ndarray, *inboxes: list[Edges], average: bool) -> GraphBlock:
+    inbox = [edges for some in inboxes for edges in some]
     nothing = Edges(keys[:0], keys[:0], np.empty(0, np.float32))
     edges = Edges(*map(stack_rows, zip(*(inbox or [nothing]), strict=True)))
     sources, targets = positions_in(keys, edges.sources), positions_in(keys, edges.targets)

@@ -100,12 +100,12 @@ def build_graph(points: Dataset, settings: GraphSettings, k: int, unit: float, l
     with points.engine.scope() as results:
         if settings.kernel == "knn":
             neighbours, recall = find_neighbours(points, k, settings.min_recall, log)
-            links = neighbours.map(_neighbour_links)
+            links = neighbours.map(neighbour_links)
         else:
             links = _pair_links(points, settings, k, unit)
         if settings.weights == "gaussian":
             gamma = settings.gamma * unit**2 if settings.gamma else DECAY / _typical_kth_distance(links)
-        edges = links.map(_weigh, weights=settings.weights, gamma=gamma)
+        edges = links.map(weigh, weights=settings.weights, gamma=gamma)
         graph = Graph.link(links.map(lambda part: part.keys), edges, average=settings.weights == "self-tuning")
         results.append(graph.blocks)
     return replace(graph, recall=recall)
@@ -123,7 +123,7 @@ def _pair_links(points: Dataset, settings: GraphSettings, k: int, unit: float) -
     return points.blocks.map(_links_within, everyone=everyone, keys=keys, k=k, limit=limit).keep()
 
 
-def _neighbour_links(neighbours: Neighbours) -> Links:
+def neighbour_links(neighbours: Neighbours) -> Links:
     found = neighbours.others >= 0
     counts = found.sum(axis=1)
     kth_distance = neighbours.distances[np.arange(len(counts)), counts - 1]
@@ -148,7 +148,7 @@ def _typical_kth_distance(links: Blocks[Links]) -> float:
     return float(np.exp(total / max(count, 1)))
 
 
-def _weigh(links: Links, weights: str, gamma: float | None) -> Edges:
+def weigh(links: Links, weights: str, gamma: float | None) -> Edges:
     sources = np.repeat(links.keys, links.counts)
     if weights == "unweighted":
         return Edges(sources, links.targets, np.ones(len(sources), np.float32))

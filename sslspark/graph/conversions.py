@@ -1,13 +1,12 @@
 """A graph from the user's own edges or matrix, and as one matrix for the methods that run on one machine."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from sslspark.arrays import Matrix, stack_rows
-from sslspark.data.dataset import Dataset, by_block
+from sslspark.data.dataset import Dataset
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.graph.blocks import Edges, Graph, GraphBlock
@@ -59,19 +58,3 @@ def weight_matrix(graph: Graph, n_rows: int) -> Matrix:
 def _identity_rows(block: GraphBlock, n_rows: int) -> Matrix:
     size = len(block)
     return sp.csr_matrix((np.ones(size, np.float32), block.numbers, np.arange(size + 1)), (size, n_rows))
-
-
-def on_vertices(dataset: Dataset, graph: Graph, values: Blocks[Matrix]) -> Blocks[Matrix]:
-    """From a row of values for each of the dataset's rows, to one for each vertex in the graph's blocks."""
-    starts = dataset.starts
-
-    def ask(block: GraphBlock, index: int) -> Iterator[tuple[int, tuple[int, np.ndarray]]]:
-        yield 0, (index, block.numbers[:0])  # so that even a block without vertices learns the values' width
-        for owner, (numbers, _) in by_block(block.numbers, block.numbers, starts):
-            yield owner, (index, numbers - starts[owner])
-
-    with dataset.engine.scope() as results:
-        requests = graph.blocks.map(ask, graph.blocks.indices()).exchange(values.count)
-        answers = values.map(lambda own, inbox: [(index, own[rows]) for index, rows in inbox], requests)
-        results.append(answers.exchange(graph.blocks.count).map(stack_rows).keep())
-    return results[0]

@@ -55,18 +55,25 @@ class Visitors(NamedTuple):
 
     keys: np.ndarray
     points: Picked
+    wanted: np.ndarray
     counts: np.ndarray  # of each row's `parts`
     parts: np.ndarray
 
 
-def find_neighbours(points: Dataset, k: int, min_recall: float, log: RunLog) -> tuple[Blocks[Neighbours], float]:
-    """One block for each cell, and the recall as estimated on a sample. The search goes on while that is too low."""
+def find_neighbours(
+    points: Dataset, k: int, min_recall: float, log: RunLog, wanted: Blocks[np.ndarray] | None = None
+) -> tuple[Blocks[Neighbours], float]:
+    """One block for each cell, and the recall as estimated on a sample. The search goes on while that is too low.
+
+    Rows whose numbers are not among the `wanted` ones of their block may get empty lists.
+    """
     engine, seed = points.engine, points.seed
     cells, sample, n_points = _divided(points)
     k, probes = min(k, n_points - 1), None
     if cells:
         chosen = np.sort(np.argsort(hash_uniform(sample.numbers, seed + 1))[:PROBE_COUNT])
         probes = Probes.search(points.blocks, sample[chosen], k, cells)
+    asking = [wanted.map(np.union1d, ar2=probes.numbers)] if wanted and probes else []
     earlier: list[Blocks[Neighbours]] = []
     for attempt in range(MOST_ATTEMPTS):
         log.progress(f"searching {n_points:,} rows, attempt {attempt + 1}")
@@ -75,7 +82,9 @@ def find_neighbours(points: Dataset, k: int, min_recall: float, log: RunLog) -> 
         # A row that is in many leaves finds few of its neighbours in any one.
         offers = (k + 1) // 2 if overlap[0] > CLUSTERS_A_ROW + 1 else k
         with engine.scope() as results:
-            members = points.blocks.map(_route, cells=cells, overlap=overlap).exchange(cells.count if cells else 1)
+            members = points.blocks.map(_route, *asking, cells=cells, overlap=overlap).exchange(
+                cells.count if cells else 1
+            )
             found = members.map(
                 _search_cell, k=k, offers=offers, seed=seed + attempt if by_cluster else None
             ).exchange()
@@ -120,9 +129,12 @@ def _overlap(probes: Probes, cells: Cells, n_points: int, min_recall: float, att
     return max(needed, min(probes.width(LATER_COVERAGE), CHEAP_VISITS // n_points)), 1.0
 
 
-def _route(rows: Vectors, cells: Cells | None, overlap: tuple[int, float]) -> Iterator[tuple[int, Visitors]]:
+def _route(
+    rows: Vectors, asking: np.ndarray | None = None, *, cells: Cells | None, overlap: tuple[int, float]
+) -> Iterator[tuple[int, Visitors]]:
+    wanted = np.ones(len(rows), bool) if asking is None else np.isin(rows.numbers, asking)
     if cells is None:
-        yield 0, Visitors(rows.numbers, Picked(rows.X, np.arange(len(rows))), *np.zeros((2, len(rows)), int))
+        yield 0, Visitors(rows.numbers, Picked(rows.X, np.arange(len(rows))), wanted, *np.zeros((2, len(rows)), int))
         return
     width, margin = overlap
     candidates, ratios = cells.candidates(rows, width)
@@ -132,21 +144,24 @@ def _route(rows: Vectors, cells: Cells | None, overlap: tuple[int, float]) -> It
     for cell, chosen in groups(cells.cell_of(parts)):
         firsts = np.flatnonzero(np.diff(visitors[chosen], prepend=-1))
         members, counts = visitors[chosen[firsts]], np.diff(firsts, append=len(chosen)).astype(np.uint8)
-        yield cell, Visitors(keys[members], Picked(rows.X, members), counts, parts[chosen] // cells.count)
+        yield (
+            cell,
+            Visitors(keys[members], Picked(rows.X, members), wanted[members], counts, parts[chosen] // cells.count),
+        )
 
 
 def _search_cell(inbox: list[Visitors], k: int, offers: int, seed: int | None) -> Iterator[tuple[int, Neighbours]]:
     """In leaves, or without a seed exactly."""
     if not inbox:
         return
-    keys, picks, counts, parts = zip(*inbox, strict=True)
+    keys, picks, wanted, counts, parts = zip(*inbox, strict=True)
     keys, points = stack_rows(keys), stack_rows([picked.X[picked.rows] for picked in picks])
     if seed is None:
         distances, positions = neighbours_among(points, k)
     else:
         rows = np.repeat(np.arange(len(keys)), stack_rows(counts))
         clusters = (rows[chosen] for _, chosen in groups(stack_rows(parts)))
-        distances, positions = leaf_neighbours(points, clusters, k, offers, seed)
+        distances, positions = leaf_neighbours(points, clusters, k, offers, seed, stack_rows(wanted))
     others = np.append(keys, -1)[positions]
     for home, members in groups(block_of(keys)):
         yield home, Neighbours(keys[members], others[members], distances[members])

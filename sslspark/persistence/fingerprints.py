@@ -28,7 +28,16 @@ def fingerprint(*values: Any) -> str:
 
 
 def of_features(blocks: Blocks[Vectors]) -> int:
-    return _total(blocks.map(lambda rows: _numbered(_matrix_hashes(rows.X), rows.numbers)))
+    return of_hashes(blocks.map(feature_hashes))
+
+
+def feature_hashes(rows: Vectors) -> tuple[np.ndarray, np.ndarray]:
+    return _matrix_hashes(rows.X), rows.numbers
+
+
+def of_hashes(blocks: Blocks[tuple[np.ndarray, np.ndarray]]) -> int:
+    """Of each row's hash, at its number."""
+    return _total(blocks.map(lambda pair: _numbered(*pair)))
 
 
 def of_supplement(blocks: Blocks[Any]) -> int:
@@ -50,7 +59,7 @@ def of_weak_evidence(weak: WeakEvidence, starts: np.ndarray) -> str:
 
 
 def of_columns(blocks: Blocks[TableBlock], names: Sequence[str]) -> int:
-    return _total(blocks.map(_hash_columns, names=names))
+    return _total(blocks.map(lambda block: _numbered(column_hashes(block, names), block.numbers)))
 
 
 def of_edges(blocks: Blocks[Edges]) -> int:
@@ -89,12 +98,12 @@ def _matrix_hashes(X: Matrix) -> np.ndarray:
     return hashes
 
 
-def _hash_columns(block: TableBlock, names: Sequence[str]) -> int:
+def column_hashes(block: TableBlock, names: Sequence[str]) -> np.ndarray:
     hashes = np.zeros(len(block), np.uint64)
     for column in map(block.column, names):
         for span in spans(len(block), 8 * CACHED_VALUES * len(block) // max(column.nbytes, 1)):
             hashes[span] = hash64(hashes[span]) + _value_hashes(column[span])
-    return _numbered(hashes, block.numbers)
+    return hashes
 
 
 def _value_hashes(values: pa.Array) -> np.ndarray:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from sslspark.data.blocks import TableBlock, plain
 from sslspark.data.columns import OUTPUT_COLUMNS, require_column
 from sslspark.data.ids import by_hash
-from sslspark.data.order import moved
+from sslspark.data.joins import moved
 from sslspark.data.values import convert, tidy
 from sslspark.decision.steadiness import steadied
 from sslspark.engine import Blocks

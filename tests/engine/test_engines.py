@@ -7,7 +7,7 @@ from sslspark import InputError
 from tests.support import CONNECT, SPARK
 
 pytestmark = pytest.mark.parametrize(
-    "kind", ["local", SPARK, CONNECT, pytest.param("scratch", marks=pytest.mark.spark)]
+    "kind", ["local", "disk", SPARK, CONNECT, pytest.param("scratch", marks=pytest.mark.spark)]
 )
 
 
@@ -28,7 +28,7 @@ def test_exchange_delivers_in_the_senders_order_and_leaves_other_inboxes_empty(o
 
 
 def test_sums_merge_in_block_order_even_when_too_large_to_meet_at_once(open_engine, kind, monkeypatch):
-    if kind != "local":
+    if kind not in ("local", "disk"):
         monkeypatch.setattr("sslspark.engine.spark.FOLD_BYTES", 20_000)
     blocks = open_engine(kind).scatter([0, 1, 2])
     assert blocks.map(lambda value: [value]).sum() == [0, 1, 2]

@@ -17,6 +17,7 @@ from tests.support import CONNECT, SPARK, blobs, learn_on
 
 X, TRUTH, Y = blobs(60, n_classes=2, gap=7)
 GB = 1 << 30
+DYNAMIC = {"master": "yarn", "dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors": "10000"}
 
 
 def frame_on(session):
@@ -29,12 +30,18 @@ def frame_on(session):
     [
         ({"master": "local[*]", "driver.memory": "6g"}, (3, 2 * GB, False)),
         ({"master": "local-cluster[4,2,2048]", "executor.memory": "2048"}, (8, GB, True)),
-        ({"master": "yarn", "executor.instances": "50", "executor.cores": "4", "task.cpus": "2"}, (100, GB // 2, True)),
-        ({"master": "yarn", "dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors": "9"}, (9, GB, True)),
+        (
+            {"master": "yarn", "executor.instances": "50", "executor.cores": "4", "task.cpus": "2"},
+            (100, 192 << 20, True),
+        ),
+        ({"master": "k8s://here", "executor.memory": "8g", "executor.memoryOverhead": "2g"}, (3, 2 * GB, True)),
+        ({**DYNAMIC, "executor.memory": "8g", "executor.memoryOverheadFactor": "0.125"}, (3, GB, True)),
+        ({**DYNAMIC, "dynamicAllocation.minExecutors": "9", "executor.pyspark.memory": "1g"}, (9, GB, True)),
         ({"master": "spark://here", "cores.max": "20", "executor.pyspark.memory": "256m"}, (20, GB // 4, True)),
     ],
 )
-def test_the_settings_size_a_cluster_whose_executors_are_late(settings, expected):
+def test_the_settings_size_a_cluster_whose_executors_are_late(settings, expected, monkeypatch):
+    monkeypatch.setattr("sslspark.engine.cluster.SETTLING_SECONDS", 0)
     assert Cluster.described(lambda name: settings.get(name.removeprefix("spark.")), lambda: 3) == expected
 
 

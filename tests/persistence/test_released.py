@@ -48,7 +48,7 @@ def test_a_model_predicts_as_it_did(model):
 def test_the_models_hold_every_record_type():
     held = {name_of(kind) for model in MODELS for kind in held_types(TableModel.load(RELEASE / "models" / model))}
     later = {"Vocabulary", "Hierarchy", "Voters", "Weighed", "WeakReader", "KernelModel", "NameModel", "Rejector"}
-    later |= {"Boosted", "ColumnMap", "Supplement"}
+    later |= {"Boosted", "ColumnMap", "Supplement", "StandIn"}
     assert recorded().keys() - held == later  # which that release did not have
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.corpus import Corpus, Rows
+from sslspark.corpus import HURRIED_ROWS, Corpus, Rows
 from sslspark.data.dataset import Dataset
 from sslspark.decision.model import Fit, Model
 from sslspark.decision.priors import stated_prior
@@ -29,7 +29,6 @@ from sslspark.methods.propagation.base import tol_param
 from sslspark.methods.propagation.spreading import LabelSpreading
 from sslspark.methods.weak.fitting import fit_weak
 from sslspark.params import Rule, declared, integer, one_of, param
-from sslspark.pipeline import HURRIED_ROWS
 from sslspark.scores import UNLABELED, Scores
 from sslspark.supervision.arrays import weak_arrays
 from sslspark.supervision.taxonomy import Taxonomy
@@ -147,6 +146,7 @@ class AutoLabeler(LabelSpreading):
                 last = spread(corpus, (numbers, labels, np.zeros_like(labels)))
                 with corpus.log.stage("blend"):
                     model = fitted.without(doubted, last.graphs[-1] if last.graphs else None)
+        model = model.condensed() if corpus.connector else model
         account = first.fit.diagnostics | fitted.account | Diagnostics(n_doubted=len(doubted) or None)
         (graph, landmarks, _), whole = last.fit, replace(model, landmarks=last.fit.model)
         if graph is None:

@@ -1,6 +1,6 @@
 """The blend as a model of bounded size. It labels the fitted rows too, given their scores on the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from sslspark.corpus import Rows
 from sslspark.data.layout import features_of
 from sslspark.decision.model import Evidence, Model
 from sslspark.decision.novelty import LabelledRegion
-from sslspark.features.maps import rbf_kernel
+from sslspark.features.maps import FeatureMap, rbf_kernel
 from sslspark.methods.auto.inputs import MemberInputs, Reader
 from sslspark.methods.calibration import Blend
 from sslspark.methods.learners.classifiers import Classifier, Linear
@@ -78,6 +78,26 @@ class Blended(Model):
             if self.reader.representation.layout.n_columns and any(member.reads_table for member in self.members):
                 informed, novelty = np.ones_like(informed), novelty * inputs.placed
         return Evidence(self.blend.probabilities(np.stack(scores)), np.where(informed, novelty, 1))
+
+    def condensed(self) -> "Blended":
+        """The same model. If only linear members read the many principal components, their weights replace those."""
+        readers = [member for member in self.members if member.reads == "features"]
+        if not (self.reader and all(isinstance(one.classifier, Linear) and one.landmarks is None for one in readers)):
+            return self
+        detail, weights = self.reader.detail, [cast(Linear, member.classifier).weights for member in readers]
+        axes, starts = detail.projection.basis, np.cumsum([0, *(part.shape[1] for part in weights)])
+        if axes is None or starts[-1] >= axes.shape[1]:
+            return self
+        slopes = np.hstack([np.zeros((axes.shape[1], 0)), *(part[:-1] for part in weights)])
+        projection = replace(detail.projection, basis=((axes * detail.basis) @ slopes).astype(np.float32))
+        picks = iter(np.hsplit(np.eye(starts[-1], dtype=np.float32), starts[1:-1]))
+        members = tuple(
+            Member("features", Linear(np.vstack([next(picks), cast(Linear, member.classifier).weights[-1]])))
+            if member.reads == "features"
+            else member
+            for member in self.members
+        )
+        return replace(self, members=members, reader=replace(self.reader, detail=FeatureMap(projection)))
 
     def _graph_stand_in(self, X: Matrix) -> Scores:
         if self.landmarks and self.blend.weights[0]:

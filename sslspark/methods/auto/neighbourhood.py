@@ -12,12 +12,12 @@ import numpy as np
 
 from sslspark.arrays import Matrix, chunks, groups, normalised, to_dense
 from sslspark.corpus import Corpus, Rows
+from sslspark.data.joins import taken
 from sslspark.decision.novelty import faded
 from sslspark.decision.transduction import unpermute
 from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph
-from sslspark.graph.conversions import on_vertices
 from sslspark.graph.walks import VALUES_KEPT, averaged, walk_ends
 from sslspark.methods.auto.fitting import FittedBlend, account
 from sslspark.methods.auto.model import Blended, graph_scores
@@ -46,7 +46,7 @@ def neighbours_vote(
     own = corpus.blocks.map(_evidence, spread, model=model).keep()
     ballots = own.map(lambda part, y: _ballots(part[0], y, n_classes), corpus.supervision.labels)
     with corpus.engine.scope() as results:
-        tallies = averaged(graph, on_vertices(corpus, graph, ballots), STEPS)
+        tallies = averaged(graph, taken(ballots, corpus.starts, graph.blocks.map(lambda block: block.numbers)), STEPS)
         results.append(
             unpermute(corpus, graph.blocks.map(lambda block, sums: (block.numbers, Scores.of(sums)), tallies))
         )

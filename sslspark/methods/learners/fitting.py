@@ -9,15 +9,15 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, squared_norms
+from sslspark.arrays import Matrix
 from sslspark.features.projection import NARROW
 from sslspark.methods.learners.classifiers import MARGIN_SHARPNESS, Linear
+from sslspark.solvers.linear import conjugate_steps
 from sslspark.solvers.losses import cross_entropy, per_class
 from sslspark.solvers.objective import Objective, Term
 
 # For features of a total variance near 1.
 RIDGE = 0.05
-RIDGE_STEPS = 12
 # The log-odds that a lead of 1 in the regression on the classes' indicators stands for.
 RIDGE_SHARPNESS = 10.0
 LOGISTIC_STEPS, LOGISTIC_TOL = 40, 1e-4
@@ -66,19 +66,3 @@ def ridge(X: Matrix, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         rows *= np.sqrt(weights)[:, None]
         slopes = scipy.linalg.lu_solve(scipy.linalg.lu_factor(rows.T @ rows + RIDGE * np.eye(len(centre))), right)
     return np.vstack([slopes, mean - centre @ slopes])
-
-
-def conjugate_steps(product: Callable[[np.ndarray], np.ndarray], right: np.ndarray) -> np.ndarray:
-    """A few steps of conjugate gradient, for all the columns of `right` at once."""
-    solution, residual, direction = np.zeros_like(right), right.copy(), right.copy()
-    sizes = squared_norms(residual.T) + 1e-30
-    for _ in range(RIDGE_STEPS):
-        image = product(direction)
-        step = sizes / (np.einsum("ij,ij->j", direction, image) + 1e-30)
-        solution += step * direction
-        residual -= step * image
-        sizes, before = squared_norms(residual.T) + 1e-30, sizes
-        if (sizes <= 1e-6 * squared_norms(right.T) + 1e-30).all():
-            break
-        direction = residual + sizes / before * direction
-    return solution

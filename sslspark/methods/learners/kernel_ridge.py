@@ -6,7 +6,7 @@ import scipy.linalg
 from sslspark.arrays import Matrix
 from sslspark.features.maps import rbf_kernel
 from sslspark.methods.learners.classifiers import Linear
-from sslspark.methods.learners.fitting import conjugate_steps
+from sslspark.solvers.linear import conjugate_steps
 
 # Bounds the memory: landmarks times labels.
 MOST_KERNEL_VALUES = 1 << 27
