@@ -32,7 +32,7 @@ class Labelling(NamedTuple):
 
 
 def run_label(corpus: Path, *flags: Any, source: Path | None = None, output: Path | None = None) -> Labelling:
-    """With the sslspark in the `source` folder. The corpus's `truth` is named as no feature, and only scores the run."""
+    """With the sslspark in the `source` folder. The column `truth` is no feature, and only scores the run."""
     column = "--text-col=text" if "text" in pq.read_schema(corpus).names else "--features-col=features"
     with tempfile.TemporaryDirectory() as folder:
         output, summary = output or Path(folder, "out.parquet"), Path(folder, "summary.json")

@@ -113,9 +113,7 @@ def _days(data: Data, n_rows: int, n_days: int) -> None:
         name: 100 * np.mean(run.predictions[: sizes[-2]] != runs[-2].predictions)
         for name, run in list(last.items())[1:]
     }
-    print(
-        f"labels changed since the day before, %: {changed}; the last day's graph was {runs[-1].summary['stages']['graph']}"
-    )
+    print(f"labels changed since the day before, %: {changed}\ngraph {runs[-1].summary['stages']['graph']}")
 
 
 def _race(data: Data, names: list[str]) -> None:

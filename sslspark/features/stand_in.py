@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, commonest_columns, hash_uniform, spans, squared_norms, unit_length
+from sslspark.arrays import Matrix, commonest_columns, hash_uniform, scale_rows, spans, squared_norms, unit_length
 from sslspark.data.blocks import TableBlock, where
 from sslspark.data.text import joined_text
 from sslspark.engine import Blocks
@@ -19,8 +19,9 @@ from sslspark.solvers.linear import conjugate_steps
 # The encoder reads this share of the rows, within these limits, and then twice as many while the map falls short.
 SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS, DOUBLINGS = 0.04, 5_000, 20_000, 1
 CHECKED_ROWS = 500
-# The mean cosine between the map's vectors and the encoder's on held-out rows, each less the mean vector.
-LEAST_AGREEMENT = 0.85
+# The mean cosine between the map's vectors and the encoder's on held-out rows, each less the mean vector. Here the
+# map costs under a point of accuracy, and at 0.8 about two.
+LEAST_AGREEMENT = 0.88
 # The rows about which the map has least to say go to the encoder.
 DOUBTFUL_SHARE = 0.02
 # Single words are quick to encode, and teach the map those that the sample lacks. They count for less than a text.
@@ -69,8 +70,7 @@ class StandIn:
         terms, mean = replace(terms, terms=terms.terms[known], weights=terms.weights[known]), vectors.mean(axis=0)
         X: Matrix = sp.vstack([terms.of(texts[CHECKED_ROWS:]), WORD_WEIGHT * terms.of(words)], "csr")
         targets = np.vstack([vectors[CHECKED_ROWS:] - mean, WORD_LENGTH * (word_vectors - word_vectors.mean(axis=0))])
-        transposed = X.T.tocsr()
-        weights = transposed @ conjugate_steps(lambda duals: X @ (transposed @ duals) + RIDGE * duals, targets)
+        weights = _ridge(X, targets)
         mapped = terms.of(texts[:CHECKED_ROWS]) @ weights
         agreement = np.vdot(unit_length(mapped), unit_length(vectors[:CHECKED_ROWS] - mean)) / CHECKED_ROWS
         least = np.quantile(squared_norms(mapped), DOUBTFUL_SHARE)
@@ -84,3 +84,11 @@ class StandIn:
             mapped = X[span] @ self.weights
             vectors[span], doubtful[span] = unit_length(mapped + self.mean), squared_norms(mapped) <= self.least_size
         return vectors, doubtful
+
+
+def _ridge(X: Matrix, targets: np.ndarray) -> np.ndarray:
+    """Common and rare terms are first brought to one scale, so that a few steps serve both."""
+    scales = ((squared_norms(X.T) + RIDGE) ** -0.5).astype(np.float32)
+    transposed, penalties = scale_rows(X.T.tocsr(), scales), RIDGE * scales[:, None] ** 2
+    X = transposed.T.tocsr()
+    return scales[:, None] * conjugate_steps(lambda v: transposed @ (X @ v) + penalties * v, transposed @ targets)

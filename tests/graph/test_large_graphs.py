@@ -8,9 +8,10 @@ from scipy.spatial.distance import cdist
 from sslspark.data.joins import looked_up, taken
 from sslspark.graph.coarsening import Coarsened
 from sslspark.graph.leaves import leaf_neighbours
+from sslspark.graph.locality import regrouped
 from sslspark.graph.search import smallest
 from sslspark.graph.walks import averaged, walk_ends
-from tests.support import blobs, brute_force_graph, corpus_on
+from tests.support import as_matrix, blobs, brute_force_graph, corpus_on
 
 X, TRUTH, Y = blobs(300, gap=2)
 WEIGHTS = brute_force_graph(X, 6)
@@ -78,3 +79,12 @@ def test_joins_cross_blocks_of_any_size(open_engine):
     hashes, known = blocks([7, 9], [], [8, 7], kind=np.uint64), blocks([8], [7, 8], kind=np.uint64)
     found = looked_up(hashes, known, blocks([80], [70, 81]))
     assert [part.tolist() for part in found.collect()] == [[70, -1], [], [80, 70]]
+
+
+def test_regrouping_keeps_the_weights_and_most_edges_within_blocks(open_engine):
+    weights = brute_force_graph(X[:, :2], 4)
+    graph = corpus_on(open_engine("local", 4), X, Y, weights).graph
+    ordered = regrouped(graph, 300)
+    np.testing.assert_allclose(as_matrix(ordered, 300), weights, rtol=1e-5)
+    crossing = [one.blocks.map(lambda block: block.outer.nnz).sum() for one in (graph, ordered)]
+    assert crossing[1] < crossing[0] / 4

@@ -16,6 +16,7 @@ from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.graph.blocks import Graph
 from sslspark.graph.build import GraphSettings
+from sslspark.graph.locality import regrouped
 from sslspark.graph.systems.conjugate_gradient import Convergence, Stopping, System, conjugate_gradient
 from sslspark.graph.systems.truncated import truncated_jacobi
 from sslspark.log import RunLog
@@ -85,6 +86,8 @@ class Propagation(GraphSettings, Method):
             results = stack.enter_context(corpus.engine.scope())
             if self._solves_on_driver(corpus, graph):
                 graph = graph.moved_to(stack.enter_context(LocalEngine()))
+            if corpus.has_own_graph and not graph.engine.distributed:
+                graph = regrouped(graph, corpus.n_rows)
 
             def solve(system: Blocks[System]) -> Blocks[Matrix]:
                 if truncated:
