@@ -161,10 +161,7 @@ def learn(method: Solver, corpus: Corpus, cache: StageCache) -> Solved:
     rows = corpus.representative(HURRIED_ROWS, HURRIED_ROWS)
     with LocalEngine() as engine:
         _, model, diagnostics = learn(method, corpus.gathered(engine, rows), NO_CACHE)
-    if held_out := diagnostics.held_out:
-        held_out = replace(held_out, numbers=rows.numbers[held_out.numbers])
-    account = replace(diagnostics, held_out=held_out, baseline_held_out=None, n_sampled=len(rows))
-    return decide(corpus, Fit(None, model, account))
+    return decide(corpus, Fit(None, model, replace(diagnostics, n_sampled=len(rows))))
 
 
 def decide(corpus: Corpus, fit: Fit) -> Solved:

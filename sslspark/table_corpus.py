@@ -129,7 +129,8 @@ class LabelledTable:
             blocks.map(lambda block: settled.voters.cast(block, source.read(block)[0])), log
         )
         supervision = Supervision(np.array(classes.to_pylist()), labels, counts, weak)
-        columns, screening = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log)
+        places = reordering.places if reordering else None
+        columns, screening = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log, places)
         parts = schema, columns, screening, keys, edges, classes, source, supervision, settled, stored, reordering
         return cls(inputs, blocks, starts, *parts)
 

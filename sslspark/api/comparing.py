@@ -114,7 +114,8 @@ def _rank(table: Any, *, options: Options, log: RunLog) -> Ranking:
     methods = {str(method): chosen_method(method, {}, options) for method in listed}
     results, seconds, refusals = dict[str, HeldOut](), {}, {}
     with Workspace(table, options, log) as workspace, log.stage("compare"):
-        corpus = seeded(represent(*workspace.read_corpus(blends=True), log).corpus, options.seed)
+        sorts = all(method._intake["sorts"] for method in methods.values())
+        corpus = seeded(represent(*workspace.read_corpus(blends=True, sorts=sorts), log).corpus, options.seed)
         with open_trial(corpus, options.folds, options.whole) as trial:
             if trial.n_tested == 0:
                 raise InputError("no label can be held out, since no class has two distinct labelled rows")

@@ -115,7 +115,11 @@ def _fit(
         gate = open_gate(workspace, columns, options, previous)
         if options.steady and not previous:
             log.warn("`steady` was skipped, as there is no previous run")
-        hold = partial(held_steady, previous=previous) if options.steady and previous else None
+        hold = (
+            partial(held_steady, previous=previous, least=options.min_confidence)
+            if options.steady and previous
+            else None
+        )
         cache = StageCache(log, *(prepared(name, workspace.engine) for name in (options.stages, options.save_graph)))
         labelled = label_tables(tables, inputs, estimator, options.part(Outputs), log, cache, hold)
         if options.explain:

@@ -151,12 +151,16 @@ class Result:
             schema = outputs.schema([], source.classes, source.classes.type)
             added = scores.map(outputs.columns, source.supervision.labels, classes=source.classes, schema=schema)
             ids = source.blocks.map(lambda block: block.table.select([id_col] if id_col else []))
-            audit = Audit.of(ids.map(append_columns, added).keep(), id_col, outputs.output_prefix)
+            rows, least = ids.map(append_columns, added).keep(), self._counts.min_confidence
+            audit = drawn = Audit.of(rows, id_col, outputs.output_prefix)
+            if checked is not None and source.reordering:  # the sheet was drawn from the rows in their stored order
+                drawn = Audit.of(source.reordering.restored(rows), id_col, outputs.output_prefix)
             if checked is not None:
                 try:
-                    narrowed = audit.narrowed(sheet := self._workspace.small(checked), self._counts.min_confidence)
-                    self._summary.assessment = replace(self._assessment, audit=narrowed.estimate(sheet, log))
-                    audit = narrowed
+                    sheet = self._workspace.small(checked)
+                    estimate = drawn.narrowed(sheet, least).estimate(sheet, log)
+                    self._summary.assessment = replace(self._assessment, audit=estimate)
+                    audit = audit.narrowed(sheet, least)
                 except OtherOutputError as error:
                     log.warn(f"the report leaves out the audit: {error}")
             name = type(self._method).__name__

@@ -43,6 +43,8 @@ def looked_up(hashes: Blocks[np.ndarray], known: Blocks[np.ndarray], values: Blo
 def _to_places(values: np.ndarray | pa.Table, numbers: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, tuple]]:
     for index, (places, rows) in by_block(numbers, np.arange(len(numbers)), starts):
         yield index, (places, values.take(rows))
+    for index in np.flatnonzero(np.diff(starts) == 0).tolist():  # so that an empty block learns their type
+        yield index, (numbers[:0], values.take(numbers[:0]))
 
 
 def _arranged(inbox: list[tuple]) -> Matrix | pa.Table:

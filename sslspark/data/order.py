@@ -41,10 +41,29 @@ class Reordering(NamedTuple):
         return cls(starts, *results)
 
     def sorted(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
-        return moved(tables, self.ranks, self.starts)
+        return moved(tables.map(_movable), self.ranks, self.starts)
 
     def restored(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
-        return moved(tables, self.places, self.starts)
+        types = tables.map(lambda table: table.schema)
+        return moved(tables.map(_movable), self.places, self.starts).map(pa.Table.cast, types)
+
+
+def _movable(table: pa.Table) -> pa.Table:
+    """In types whose rows Arrow can pick, from any number of chunks."""
+    decoded = (pc.run_end_decode(one) if pa.types.is_run_end_encoded(one.type) else one for one in table.columns)
+    columns = [one if (kind := _movable_type(one.type)) == one.type else one.cast(kind) for one in decoded]
+    return pa.table(columns, table.column_names)
+
+
+def _movable_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), _movable_type(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_movable_type(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        values = kind.value_field.with_type(_movable_type(kind.value_type))
+        return pa.list_(values) if pa.types.is_list(kind) else pa.large_list(values)
+    return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
 
 
 def _sort_keys(block: TableBlock) -> pa.Array:

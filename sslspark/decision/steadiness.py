@@ -9,12 +9,15 @@ CLEAR_ODDS = 4.0
 LEAD = 1e-3
 
 
-def steadied(scores: Scores, earlier: np.ndarray) -> Scores:
-    """Where a row's `earlier` class trails the best by less, the two share their probability and the earlier leads."""
+def steadied(scores: Scores, earlier: np.ndarray, least: float = 0.0) -> Scores:
+    """Where a row's `earlier` class trails the best by less, the two share their probability and the earlier leads.
+
+    That is not done where it would bring the confidence below the `least` that gets a label.
+    """
     rows, columns = np.nonzero(scores.row_classes == earlier[:, None])
     best = scores.values.argmax(axis=1)[rows]
     own, top = scores.values[rows, columns], scores.values[rows, best]
-    held = (columns != best) & (top < CLEAR_ODDS * own)
+    held = (columns != best) & (top < CLEAR_ODDS * own) & (own + top >= 2 * least)
     rows, columns, best, both = rows[held], columns[held], best[held], (own + top)[held]
     # The pair's larger part must still beat every third class.
     values = scores.values.copy()

@@ -58,10 +58,15 @@ class EmbeddedText:
     def encoder(self) -> Encoder:
         return Encoder(self.model, self.revision)
 
-    def carried_to(self, blocks: Blocks[TableBlock]) -> "EmbeddedText":
-        """For other rows, which are to get the vectors that the fitted ones would."""
-        self.encoder.ship(blocks.engine.ship)
-        return replace(self, sparse=blocks.map(_survey, names=self.names, rate=0).sum()[0] > 0)
+    def carried_to(self, blocks: Blocks[TableBlock], model: str, n_rows: int) -> "EmbeddedText | None":
+        """For a later corpus, whose rows are to get the vectors that the fitted ones would; or None."""
+        today = self.fit(blocks, self.names, model, n_rows)
+        if today.encoder != self.encoder:
+            return None
+        if not self.stand_in:
+            return today
+        stand_in = self.stand_in.checked_again(blocks, n_rows, partial(self._shared_out, blocks.engine))
+        return replace(today, stand_in=stand_in) if stand_in else None
 
     def transform(self, block: TableBlock) -> Matrix:
         texts = joined_text(block, self.names).dictionary_encode()

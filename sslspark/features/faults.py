@@ -45,6 +45,7 @@ class ScreenedRows(NamedTuple):
     numbers: np.ndarray
     y: np.ndarray  # a number for each class, or UNLABELED
     label_name: str = "label"
+    places: np.ndarray | None = None  # where they were stored, if the table has been sorted since
 
 
 def screened_rows(numbers: np.ndarray, y: np.ndarray, n_rows: int, n_labelled: int) -> np.ndarray:
@@ -125,7 +126,8 @@ def _identity(words: list[str], values: np.ndarray, sample: ScreenedRows, named:
     if named and _is_time(words, distinct):
         return None
     is_bunched = _is_bunched(x, y)
-    if _counts_rows(x, numbers):
+    stored = numbers if sample.places is None else sample.places[filled]
+    if _counts_rows(x, numbers) or _counts_rows(x[np.argsort(stored)], np.sort(stored)):
         # Even steps with a fraction may be a grid of measurements, which harms only if the labels keep to one end.
         return POSITION if is_whole or is_bunched or not named else None
     if not is_whole:

@@ -78,11 +78,7 @@ def fit_featurizer(
     if columns.features_col:
         parts.append(VectorColumn.fit(blocks, columns.features_col))
     elif columns.text_col and columns.embed:
-        parts.append(
-            earlier.carried_to(blocks)
-            if earlier
-            else EmbeddedText.fit(blocks, columns.text_col, columns.embed, n_rows, exact)
-        )
+        parts.append(earlier or EmbeddedText.fit(blocks, columns.text_col, columns.embed, n_rows, exact))
     elif columns.text_col:
         parts.append(WeightedTerms.fit(blocks, columns.text_col, n_rows))
     if columns.feature_cols:

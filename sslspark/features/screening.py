@@ -44,7 +44,13 @@ class Screening(NamedTuple):
 
 
 def screened(
-    blocks: Blocks[TableBlock], labels: Blocks[np.ndarray], columns: Columns, n_rows: int, n_labelled: int, log: RunLog
+    blocks: Blocks[TableBlock],
+    labels: Blocks[np.ndarray],
+    columns: Columns,
+    n_rows: int,
+    n_labelled: int,
+    log: RunLog,
+    places: Blocks[np.ndarray] | None = None,
 ) -> tuple[Columns, Screening]:
     """The columns without those that would mislead. Of those that nobody named, the ones of text get that role."""
     kept = listed_columns(columns.features, columns.keep_cols or [], "`keep_cols`")
@@ -53,6 +59,11 @@ def screened(
     parts = blocks.map(_sample, labels, names=columns.features, n_rows=n_rows, n_labelled=n_labelled).collect()
     numbers, y, tables = zip(*parts, strict=True)
     sample = ScreenedRows(np.concatenate(numbers), np.concatenate(y), columns.label_col or "label")
+    if places:
+        stored = blocks.map(
+            lambda block, own, chosen: own[np.isin(block.numbers, chosen)], places, chosen=sample.numbers
+        )
+        sample = sample._replace(places=np.concatenate(stored.collect()))
     whole = pa.concat_tables(tables)
     table = {name: plain(whole[name]) for name in whole.column_names}
     dates = {name: found for name, column in table.items() if (found := dates_of(column)) is not None}

@@ -22,6 +22,8 @@ CHECKED_ROWS = 500
 # The mean cosine between the map's vectors and the encoder's on held-out rows, each less the mean vector. Here the
 # map costs under a point of accuracy, and at 0.8 about two.
 LEAST_AGREEMENT = 0.88
+# So that chance alone does not discard a map that has just passed.
+SLACK = 0.01
 # The rows about which the map has least to say go to the encoder.
 DOUBTFUL_SHARE = 0.02
 # Single words are quick to encode, and teach the map those that the sample lacks. They count for less than a text.
@@ -45,7 +47,7 @@ class StandIn:
         """None if no affordable sample gives a map that agrees with the encoder."""
         size = int(np.clip(SAMPLE_SHARE * n_rows, FEWEST_ROWS, MOST_ROWS))
         rate = ((size << DOUBLINGS) + CHECKED_ROWS) / n_rows
-        drawn = pa.concat_arrays(blocks.map(lambda block: joined_text(block, names).take(block.sample(rate))).collect())
+        drawn = _drawn(blocks, names, rate)
         texts = drawn.take(where(pc.not_equal(drawn, ""))).unique()
         if 2 * len(texts) < len(drawn) or len(texts) <= 2 * CHECKED_ROWS:  # so many copies leave little to encode
             return None
@@ -72,9 +74,18 @@ class StandIn:
         targets = np.vstack([vectors[CHECKED_ROWS:] - mean, WORD_LENGTH * (word_vectors - word_vectors.mean(axis=0))])
         weights = _ridge(X, targets)
         mapped = terms.of(texts[:CHECKED_ROWS]) @ weights
-        agreement = np.vdot(unit_length(mapped), unit_length(vectors[:CHECKED_ROWS] - mean)) / CHECKED_ROWS
         least = np.quantile(squared_norms(mapped), DOUBTFUL_SHARE)
-        return cls(terms, weights, mean, float(least), float(agreement), len(texts))
+        return cls(terms, weights, mean, float(least), _agreement(mapped, vectors[:CHECKED_ROWS] - mean), len(texts))
+
+    def checked_again(
+        self, blocks: Blocks[TableBlock], n_rows: int, encode: Callable[[pa.Array], np.ndarray]
+    ) -> "StandIn | None":
+        """On a sample of a later corpus. None if that has drifted from the words that the map knows."""
+        drawn = _drawn(blocks, self.terms.names, CHECKED_ROWS / n_rows)
+        if len(texts := drawn.take(where(pc.not_equal(drawn, "")))) == 0:
+            return None
+        agreement = _agreement(self.terms.of(texts) @ self.weights, encode(texts) - self.mean)
+        return replace(self, agreement=agreement) if agreement >= LEAST_AGREEMENT - SLACK else None
 
     def vectors(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Of length 1, and which of them are doubtful."""
@@ -84,6 +95,14 @@ class StandIn:
             mapped = X[span] @ self.weights
             vectors[span], doubtful[span] = unit_length(mapped + self.mean), squared_norms(mapped) <= self.least_size
         return vectors, doubtful
+
+
+def _drawn(blocks: Blocks[TableBlock], names: Sequence[str], rate: float) -> pa.Array:
+    return pa.concat_arrays(blocks.map(lambda block: joined_text(block, names).take(block.sample(rate))).collect())
+
+
+def _agreement(mapped: np.ndarray, encoded: np.ndarray) -> float:
+    return float(np.vdot(unit_length(mapped), unit_length(encoded))) / len(mapped)
 
 
 def _ridge(X: Matrix, targets: np.ndarray) -> np.ndarray:

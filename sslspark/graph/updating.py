@@ -1,7 +1,6 @@
 """An earlier run's graph, brought up to date. Rows that stayed keep their edges, and only the others are searched."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,31 +35,38 @@ class Earlier(NamedTuple):
 class Update(NamedTuple):
     graph: Graph
     history: History
-    n_new: int  # rows that were searched, as they are new or changed
+    n_new: int  # rows that were searched, as they are new or changed, or lost their neighbours
 
 
 def updated_graph(
     earlier: Earlier, points: Dataset, identities: Blocks[np.ndarray], k: int, min_recall: float, log: RunLog
 ) -> Update | None:
-    """With self-tuning weights, which need no common scale. None if the rows have drifted too far from that graph's."""
+    """With self-tuning weights, which need no common scale, and an unknown recall. None if the rows have drifted."""
     old, starts = earlier.graph.blocks, points.starts
     with points.engine.scope() as results:
-        is_new = looked_up(identities, earlier.identities, old.map(lambda block: block.keys)).map(np.signbit)
+        stays = looked_up(earlier.identities, identities, identities.map(np.zeros_like, dtype=np.int64))
+        stays = stays.map(lambda found: (found >= 0).astype(np.float32))
+        known = old.map(_still_joined, earlier.identities, earlier.graph.multiply(stays)).keep()
+        is_new = looked_up(identities, known, old.map(lambda block: block.keys)).map(np.signbit)
         wanted = is_new.map(lambda new, index: starts[index] + np.flatnonzero(new), is_new.indices())
-        n_new = wanted.map(len).sum()
-        n_gone = earlier.history.n_gone + old.map(len).sum() - (points.n_rows - n_new)
+        n_gone = earlier.history.n_gone + stays.map(lambda own: len(own) - np.count_nonzero(own)).sum()
         history = earlier.history._replace(n_gone=int(n_gone))
         if n_gone > MOST_GONE * history.n_searched or points.n_rows > MOST_GROWTH * history.n_searched:
             return None
-        lists, recall = find_neighbours(points, k, min_recall, log, wanted)
+        lists, n_new = find_neighbours(points, k, min_recall, log, wanted)[0], wanted.map(len).sum()
         keys = lists.map(lambda found: found.keys)
         numbers = keys.map(number_of)
-        renamed = looked_up(earlier.identities, taken(identities, starts, numbers), keys)
+        renamed = looked_up(known, taken(identities, starts, numbers), keys)
         kept = old.map(_renamed_edges, renamed, old.map(_tell_peers, renamed).exchange())
         added = lists.map(_new_edges, taken(is_new, starts, numbers))
         graph = Graph.link(keys, added, kept, average=True)
         results.append(graph.blocks)
-    return Update(replace(graph, recall=recall), history, int(n_new))
+    return Update(graph, history, int(n_new))
+
+
+def _still_joined(block: GraphBlock, identities: np.ndarray, remaining: np.ndarray) -> np.ndarray:
+    """A row that has lost most of its edges' weight loses its identity, and so is searched again."""
+    return identities * (2 * remaining >= block.degrees)
 
 
 def _tell_peers(block: GraphBlock, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

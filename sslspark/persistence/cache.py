@@ -75,7 +75,7 @@ class StageCache:
 
         def compute() -> Featurized:
             with log.stage("store"):
-                recalled = earlier_vectors(entry, reading, texts)
+                recalled = earlier_vectors(entry, table, texts)
             if recalled is None:
                 return table.featurize(log)
             log.stored[entry.stage] = f"{UPDATED}: {recalled.n_new:,} new or changed text(s) were embedded"
@@ -124,7 +124,7 @@ class StageCache:
             if not (update := updated_graph(earlier, points, identities, k, settings.min_recall, log)):
                 log.stored[entry.stage] = "computed: the rows have drifted too far from those of the stored one"
                 return build()
-            log.stored[entry.stage] = f"{UPDATED}: {update.n_new:,} new or changed row(s) were searched"
+            log.stored[entry.stage] = f"{UPDATED}: {update.n_new:,} row(s) were searched"
             histories.append(update.history)
             return update.graph
 

@@ -11,7 +11,6 @@ import numpy as np
 from sslspark.data.joins import looked_up, taken
 from sslspark.engine import Blocks, Engine
 from sslspark.features.embedding import EmbeddedText
-from sslspark.features.encoder import Encoder
 from sslspark.features.featurizers import Views, parts_of
 from sslspark.graph.blocks import Graph, GraphBlock
 from sslspark.graph.updating import Earlier, History
@@ -21,8 +20,6 @@ from sslspark.table_corpus import LabelledTable
 from sslspark.version import __version__
 
 UNREAD = ("label_col", "id_col", "output_prefix", "keep_cols", "weak_cols", "rule_cols")
-# A map that stands in for the encoder knows one corpus's words, so it is fitted again if this share of the rows is new.
-MOST_NEW_TEXTS = 0.5
 
 
 class Recollection(NamedTuple):
@@ -38,21 +35,19 @@ def reading_key(table: LabelledTable) -> str:
     return fingerprint(__version__, asdict(columns) | dict.fromkeys(UNREAD), type(columns.feature_cols).__name__, kinds)
 
 
-def earlier_vectors(entry: StoredStage, reading: str, hashes: Blocks[np.ndarray]) -> Recollection | None:
+def earlier_vectors(entry: StoredStage, table: LabelledTable, hashes: Blocks[np.ndarray]) -> Recollection | None:
     """The embedding of the texts with these `hashes`. Other features are made again as fast as they could be read."""
     for (featurizer, starts, *own), parts in _others(entry):
         text = parts_of(featurizer)[0]
-        if own != [reading] or isinstance(featurizer, Views) or not isinstance(text, EmbeddedText):
+        if own != [reading_key(table)] or isinstance(featurizer, Views) or not isinstance(text, EmbeddedText):
             continue
-        if Encoder.fetch(text.model) != text.encoder:  # the name stands for another model now
+        if not (text := text.carried_to(table.blocks, str(table.columns.embed), int(table.starts[-1]))):
             continue
         with suppress(Damaged), hashes.engine.scope() as results:
             stored = hashes.engine.scatter(parts).map(Part.read).keep()
             numbers = stored.map(lambda rows, index: starts[index] + np.arange(len(rows)), stored.indices())  # noqa: B023
             found = looked_up(hashes, stored.map(attrgetter("numbers")), numbers)
-            n_new, n_rows = found.map(lambda own: (int((own < 0).sum()), len(own))).sum()
-            if text.stand_in and n_new > MOST_NEW_TEXTS * n_rows:
-                return None
+            n_new = found.map(lambda own: int((own < 0).sum())).sum()
             embedded = stored.map(lambda rows, width: rows.X[:, :width], width=text.n_features)
             vectors = taken(embedded, starts, found.map(lambda own: own[own >= 0]))
             results.append(found.map(lambda own, known: (own >= 0, known), vectors))

@@ -42,7 +42,9 @@ def beside_previous(rows: Blocks[pa.Table], previous: Blocks[pa.Table]) -> Block
     return now.map(_matched, before, empty=empty)
 
 
-def held_steady(source: TableCorpus, scores: Blocks[Scores], previous: Blocks[pa.Table]) -> Blocks[Scores]:
+def held_steady(
+    source: TableCorpus, scores: Blocks[Scores], previous: Blocks[pa.Table], least: float
+) -> Blocks[Scores]:
     names = spelt_labels(pa.chunked_array([source.classes]))
     with scores.engine.scope() as results:
         matched = beside_previous(source.blocks.map(_numbered_ids), previous).keep()
@@ -52,7 +54,7 @@ def held_steady(source: TableCorpus, scores: Blocks[Scores], previous: Blocks[pa
             source.corpus.log.warn(
                 "`steady` had no effect, as the previous run gave no id of the input one of its classes"
             )
-        results.append(scores.map(steadied, earlier).keep())
+        results.append(scores.map(steadied, earlier, least=least).keep())
     return results[0]
 
 

@@ -69,3 +69,19 @@ def test_a_named_model_and_the_embed_command_read_every_row(encoded):
     sslspark.embed(TABLE, embed="auto")
     assert read.count(TEXTS[-1]) == 2
     assert len(read) >= 8000
+
+
+def test_stages_keep_a_map_until_the_words_or_the_language_have_drifted(encoded, tmp_path, monkeypatch):
+    def day(texts):
+        summary = sslspark.fit(
+            TABLE.set_column(0, "text", [texts]), "self-training", embed="auto", stages=tmp_path
+        ).summary
+        return summary["stages"]["features"].partition(":")[0]
+
+    encoded(lambda text: sum_of_words(text.replace("z", "")))
+    assert day(TEXTS) == "computed"
+    assert day([*TEXTS[1:], TEXTS[0] + " " + WORDS[0]]) == "updated"
+    drifted = [" ".join("z" * (row % 3 == 0) + word for word in text.split()) for row, text in enumerate(TEXTS)]
+    assert day(drifted) == "computed"
+    monkeypatch.setattr("sslspark.features.embedding.suited_model", lambda _: "Xenova/all-MiniLM-L6-v2")
+    assert day(drifted[::-1]) == "computed"

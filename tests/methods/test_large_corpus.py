@@ -107,10 +107,16 @@ def test_a_file_on_disk_gives_what_it_gives_in_memory(tmp_path, monkeypatch, suf
     assert len(run.suggest(5)) >= 5
 
 
-def test_votes_count_in_a_hurry():
+@pytest.mark.parametrize("members", [None, ["graph", "logistic"], ["logistic"]])
+def test_votes_count_in_a_hurry(members):
     X, truth, _ = blobs(2000, gap=3)
     guesses = np.where(np.arange(2000) % 7 == 0, (truth + 1) % 3, truth)
-    found = label(as_table(X, hide(truth, 5), guess=guesses), weak_cols="guess", effort="fast")
+    found = label(
+        as_table(X, np.where(truth == 2, -1, hide(truth, 5)), guess=guesses),
+        weak_cols="guess",
+        effort="fast",
+        members=members,
+    )
     assert (found["prediction"].to_numpy() == truth).mean() > 0.96
 
 

@@ -128,8 +128,8 @@ class AutoLabeler(LabelSpreading):
         return Fit(scores, _taught_by(corpus, scores), replace(account, baseline_held_out=None))
 
     def _starts_on_a_sample(self, corpus: Corpus) -> bool:
-        is_usual = corpus.graph is None and not self.members
-        return is_usual and corpus.n_rows > (HURRIED_ROWS if corpus.hurried else LARGE_ROWS)
+        most = HURRIED_ROWS if corpus.hurried else math.inf if self.members else LARGE_ROWS
+        return corpus.graph is None and corpus.n_rows > most
 
     def _stacked(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
         sample = Sample.draw(corpus).with_examples(examples) if examples else Sample.draw(corpus)
@@ -137,7 +137,9 @@ class AutoLabeler(LabelSpreading):
             corpus, spread = spreading_for(self, engine, corpus, sample) if self._connects else (corpus, not_spread)
             first = last = spread(corpus, sample.given)
             with corpus.log.stage("blend"):
-                allowance = (HURRIED_ALLOWANCE if corpus.hurried else ALLOWANCE) if corpus.connector else 0
+                allowance = (
+                    (HURRIED_ALLOWANCE if corpus.hurried else ALLOWANCE) if corpus.connector and not self.members else 0
+                )
                 fitted = fit_blend(corpus, sample, first.graphs, self.members, self.class_shares, allowance=allowance)
             model, (doubted, y) = fitted.model, fitted.doubted(corpus.supervision.counts)
             if len(doubted):
