@@ -107,6 +107,14 @@ class Corpus(Dataset):
         return self.placement
 
     @property
+    def bare(self) -> Blocks[Rows]:
+        """The rows without their features, which on Spark are most of the cost of a pass."""
+        labels, starts = self.supervision.labels, self.starts
+        return labels.map(
+            lambda y, index: Rows(starts[index] + np.arange(len(y)), np.empty((len(y), 0)), y), labels.indices()
+        )
+
+    @property
     def has_own_graph(self) -> bool:
         return self.graph is not None and self.graph.given is not None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from sslspark.arrays import hash64, hash_uniform, row_hashes
 from sslspark.corpus import Corpus, Rows
@@ -44,7 +45,7 @@ class Split:
         folds[labelled[held]] = assign_folds(rows.y[labelled[held]], groups[held], n_folds, corpus.seed)
         folds[surveyed] = np.arange(len(surveyed)) % n_folds
         distinct, trained_share = np.isin(np.arange(len(chosen)), firsts), 1 - rate / n_folds
-        random = labelled_at_random(corpus)
+        random = labelled_at_random(corpus, sp.issparse(rows.X))
         return cls(n_folds, folds, labelled[chosen], surveyed, distinct, spacing, random, trained_share)
 
 

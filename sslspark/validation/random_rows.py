@@ -13,6 +13,7 @@ from scipy import special
 from sslspark.arrays import hash_uniform
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.dataset import lowest_rows
+from sslspark.engine import Blocks
 
 SEED = 2**41  # no method's, so that the order is independent of every sample that a method learns from
 MOST_ROWS = 20_000
@@ -29,22 +30,23 @@ class RandomRows(NamedTuple):
 
 def next_at_random(corpus: Corpus, count: int) -> np.ndarray:
     """The numbers of the first unlabeled rows."""
-    numbers, labelled = _order(corpus, min(corpus.n_labelled, MOST_ROWS) + count, by_id=True)
+    numbers, labelled = _order(corpus, corpus.blocks, min(corpus.n_labelled, MOST_ROWS) + count, by_id=True)
     return numbers[~labelled][:count]
 
 
-def labelled_at_random(corpus: Corpus) -> RandomRows:
+def labelled_at_random(corpus: Corpus, may_be_empty: bool = True) -> RandomRows:
     """The labelled rows at the top of the order, if they are too many to be there by chance."""
+    rows = corpus.blocks if may_be_empty else corpus.bare  # only sparse rows can be
     count, rate = min(2 * corpus.n_labelled, MOST_ROWS), corpus.n_labelled / corpus.n_rows
     # Rows may have been suggested from an array, and labelled in a table that has ids.
-    orders = (_order(corpus, count, by_id) for by_id in {False, corpus.keys is not None})
-    return max((_leading(*order, rate) for order in orders), key=lambda rows: len(rows.numbers))
+    orders = (_order(corpus, rows, count, by_id) for by_id in {False, corpus.keys is not None})
+    return max((_leading(*order, rate) for order in orders), key=lambda found: len(found.numbers))
 
 
-def _order(corpus: Corpus, count: int, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
+def _order(corpus: Corpus, rows: Blocks[Rows], count: int, by_id: bool) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of the first rows, and which are labelled. The order follows their ids, or else their places."""
     keys = (by_id and corpus.keys) or corpus.places
-    entries = lowest_rows(corpus.blocks.map(_entries, *filter(None, [keys])), count)
+    entries = lowest_rows(rows.map(_entries, *filter(None, [keys])), count)
     return entries["number"], entries["labelled"]
 
 

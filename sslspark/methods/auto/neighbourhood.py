@@ -10,27 +10,25 @@ from typing import cast
 
 import numpy as np
 
-from sslspark.arrays import Matrix, chunks, groups, normalised, to_dense
-from sslspark.corpus import Corpus, Rows
+from sslspark.arrays import groups, normalised, to_dense
+from sslspark.corpus import Corpus
 from sslspark.data.joins import taken
-from sslspark.decision.novelty import faded
 from sslspark.decision.transduction import unpermute
 from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph
-from sslspark.graph.walks import VALUES_KEPT, averaged, walk_ends
+from sslspark.graph.walks import averaged, walk_ends
+from sslspark.methods.auto.ballots import ballots_of, own_evidence, with_votes
 from sslspark.methods.auto.fitting import FittedBlend, account
 from sslspark.methods.auto.model import Blended, graph_scores
 from sslspark.methods.auto.sample import Sample
 from sslspark.methods.auto.stacking import Stacking
-from sslspark.methods.calibration import PULL_TO_PRIOR, Blend
-from sslspark.scores import CLASSES_KEPT, UNLABELED, Scores
+from sslspark.methods.calibration import PULL_TO_PRIOR
+from sslspark.scores import UNLABELED, Scores
 
 NEIGHBOURS, OWN = "neighbours", "own features"
 PRIOR = [0.85, 0.15]
 STEPS = 3
-# Surer rows get more of a say.
-SHARPNESS = 2
 # From each held-out row, and from all of them.
 FEWEST_WALKS, MOST_WALKS, WALKS = 12, 150, 30_000
 
@@ -43,8 +41,8 @@ def neighbours_vote(
 ) -> tuple[Blocks[Scores], Diagnostics]:
     """The model takes the graph member's scores, which are `spread`."""
     graph, n_classes = cast(Graph, corpus.graph), corpus.n_classes
-    own = corpus.blocks.map(_evidence, spread, model=model).keep()
-    ballots = own.map(lambda part, y: _ballots(part[0], y, n_classes), corpus.supervision.labels)
+    own = corpus.blocks.map(own_evidence, spread, model=model).keep()
+    ballots = own.map(lambda part, y: ballots_of(part[0], y, n_classes), corpus.supervision.labels)
     with corpus.engine.scope() as results:
         tallies = averaged(graph, taken(ballots, corpus.starts, graph.blocks.map(lambda block: block.numbers)), STEPS)
         results.append(
@@ -52,7 +50,7 @@ def neighbours_vote(
         )
     stacking = _stacked(corpus, fitted, results[0], spread_at)
     blend = stacking.blend()
-    scores = own.map(_joined, results[0], blend=blend._replace(weights=blend.weights / stacking.members.spreads))
+    scores = own.map(with_votes, results[0], blend=blend._replace(weights=blend.weights / stacking.members.spreads))
     last = account(stacking, blend.weights, held_out := fitted.judged(stacking))
     shares = cast(dict, last.members)
     members = {name: share * shares.get(OWN, 0) for name, share in cast(dict, fitted.account.members).items()}
@@ -62,34 +60,12 @@ def neighbours_vote(
     return scores, replace(last, members=members)
 
 
-def _evidence(rows: Rows, spread: Scores, model: Blended) -> tuple[Scores, np.ndarray]:
-    """The probabilities, and apart from them the novelty."""
-    parts = (model.evidence(rows.inputs[span], spread[span]) for span in model.chunks(rows.X))
-    scores, novelty = zip(*((Scores.of(part.values), part.novelty) for part in parts), strict=True)
-    return Scores.stack(scores), np.concatenate(novelty, dtype=np.float32)
-
-
-def _ballots(scores: Scores, y: np.ndarray, n_classes: int) -> Matrix:
-    sharp = Scores(scores.values**SHARPNESS, scores.classes).clamped(y)
-    return sharp.values if n_classes <= CLASSES_KEPT else sharp.best(VALUES_KEPT).matrix(n_classes)
-
-
-def _joined(own: tuple[Scores, np.ndarray], votes: Scores, blend: Blend) -> Scores:
-    (scores, novelty), n_classes = own, len(blend.bias)
-
-    def joined(span: slice) -> Scores:
-        members = np.stack([graph_scores(part[span], n_classes) for part in (votes, scores)])
-        return Scores.of(faded(blend.probabilities(members), novelty[span]))
-
-    return Scores.stack(list(map(joined, chunks(len(votes), 4 * n_classes))))
-
-
 def _stacked(corpus: Corpus, fitted: FittedBlend, votes: Blocks[Scores], spread_at: SpreadAt) -> Stacking:
     """An unlabeled row's votes know nothing of its label, so only the held-out rows' are cast again."""
     rows, split, n_classes = fitted.sample.rows, fitted.sample.split, corpus.n_classes
     asked = np.union1d(split.tested, split.surveyed)
     models, spreads = [*map(fitted.model_without, fitted.folds.numbers[:-1]), fitted.model], spread_at(rows.numbers)
-    parts = corpus.blocks.map(
+    parts = corpus.bare.map(
         lambda block, own, numbers: own[np.isin(block.numbers, numbers)], votes, numbers=rows.numbers[asked]
     )
     with_all = Scores.stack([part for part in parts.collect() if len(part)]).distributions(n_classes)
@@ -99,7 +75,7 @@ def _stacked(corpus: Corpus, fitted: FittedBlend, votes: Blocks[Scores], spread_
 
     def scores(fold: int, chosen: np.ndarray) -> list[np.ndarray]:
         shares = (with_all if fold < 0 else held_out)[np.searchsorted(asked, chosen)]
-        own = _evidence(rows[chosen], spreads[fold][chosen], models[fold])[0]
+        own = own_evidence(rows[chosen], spreads[fold][chosen], models[fold])[0]
         return [np.sqrt(shares, dtype=np.float32), graph_scores(own, n_classes)]
 
     return replace(fitted.stacking, members=fitted.folds.scored([NEIGHBOURS, OWN], PRIOR, scores), pull=PULL_TO_PRIOR)
@@ -114,6 +90,6 @@ def _votes_out_of_fold(corpus: Corpus, sample: Sample, models: list[Blended], sp
     for fold, own in groups(sample.split.folds[tested]):
         heard = np.unique(chances[own].indices)
         y = np.where(np.isin(ends[heard], numbers[label_folds == fold]), UNLABELED, voters.y[heard])
-        ballots = _ballots(_evidence(voters[heard], spreads[fold][heard], models[fold])[0], y, corpus.n_classes)
+        ballots = ballots_of(own_evidence(voters[heard], spreads[fold][heard], models[fold])[0], y, corpus.n_classes)
         votes[own] = to_dense(chances[own][:, heard] @ ballots)
     return normalised(votes)
