@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sslspark.arrays import chunks
+from sslspark.arrays import Matrix, chunks
 from sslspark.corpus import Rows
 from sslspark.decision.novelty import faded
 from sslspark.graph.walks import VALUES_KEPT
