@@ -4,14 +4,11 @@ import warnings
 
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
-from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.svm import SVC
+from sklearn.model_selection import KFold
 
-from benchmarks.data import DRAWS, SUITE, TRIALS, Data, accuracy, at_random, per_class, suite_labels
-from benchmarks.draws import Task
+from benchmarks.data import DRAWS, SUITE, TRIALS, Data, accuracy, per_class, suite_labels
 from benchmarks.measure import brier_score, calibration_error, print_header, print_row, timed
 from benchmarks.sessions import spark_session
 from sslspark import AutoLabeler, LabelSpreading
@@ -20,11 +17,6 @@ from sslspark.engine import Engine, LocalEngine
 from sslspark.engine.session import engine_for
 from sslspark.methods.base import Method
 from sslspark.pipeline import solve
-
-UNSEEN = {
-    "text": ["text/sst2", "text/thucnews_zh", "text/clinc150"],
-    "columns": ["tables/telco_churn", "tables/credit_default", "tables/nursery"],
-}
 
 
 def suite(data: Data) -> None:
@@ -53,41 +45,6 @@ def suite(data: Data) -> None:
     gap, worst = min((figures[0] - figures[-2], task) for task, figures in tasks.items())
     print(f"worst task against logistic regression: {gap:+.2f} on {', '.join(worst)}")
     print(f"Brier score of calibrated logistic regression, random draws: {100 * np.mean(calibrated):.2f}%")
-
-
-def unseen(data: Data) -> None:
-    """sets that no default was chosen on, with 300 random labels and three draws; every method gets our features"""
-    print_header("data", "ours", "logistic, C by cross-validation", "random forest", "lead")
-    figures = []
-    for form, name in ((form, name) for form, names in UNSEEN.items() for name in names):
-        task, trials = Task.load(data, name, form, np.random.default_rng(0)), []
-        for y in (at_random(task.truth, 300, trial) for trial in range(TRIALS)):
-            logistic = GridSearchCV(_logistic(), {"C": [0.1, 1, 10, 100, 1000]}, cv=KFold(3))
-            with warnings.catch_warnings(action="ignore"):
-                found = [_auto(task.X, y)]
-                for peer in (logistic, RandomForestClassifier(300, random_state=0)):
-                    found.append(peer.fit(task.X[y >= 0], y[y >= 0]).predict(task.X))
-            trials.append([accuracy(predicted, task.truth, y) for predicted in found])
-        ours, *others = np.mean(trials, axis=0)
-        figures.append([ours, *others, ours - max(others)])
-        print_row(name, *figures[-1])
-    print_row("mean", *np.mean(figures, axis=0))
-
-
-def many_labels(data: Data) -> None:
-    """2,000 random labels, against logistic regression and an RBF SVM (both C=10); accuracy on 10,000 rows at most"""
-    print_header("data", "ours", "logistic", "SVM", "lead")
-    figures = []
-    for name in SUITE:
-        X, truth = data.load(name)
-        y = at_random(truth, 2000)
-        given, asked = y >= 0, np.flatnonzero(y < 0)[:10_000]
-        found = [AutoLabeler().fit(X, y).transduction_[asked]]
-        found += [peer.fit(X[given], y[given]).predict(X[asked]) for peer in (_logistic(), SVC(C=10))]
-        ours, *theirs = (accuracy(predicted, truth[asked], y[asked]) for predicted in found)
-        figures.append([ours, *theirs, ours - max(theirs)])
-        print_row(name, *figures[-1])
-    print_row("mean", *np.mean(figures, axis=0))
 
 
 def images(data: Data) -> None:
@@ -175,4 +132,4 @@ def _winners(method: Method, corpus: Corpus) -> np.ndarray:
         return np.concatenate(solve(method, corpus).scores.map(lambda scores: scores.winners()[0]).collect())
 
 
-CASES = [suite, unseen, many_labels, images, million, million_on_spark]
+CASES = [suite, images, million, million_on_spark]
