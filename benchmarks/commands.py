@@ -17,7 +17,7 @@ MEASURED = """
 import sys
 from pathlib import Path
 from sslspark.cli import main
-code = main(sys.argv[1:])
+code = main()
 print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 sys.exit(code)
 """

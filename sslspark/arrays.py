@@ -20,7 +20,10 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
 
 
 def as_matrix(X: Any) -> Matrix:
-    return sp.csr_matrix(X) if sp.issparse(X) else X
+    """Repeated entries of a sparse one are added up, in a copy."""
+    if sp.issparse(X) and not (X := sp.csr_matrix(X)).has_canonical_format:
+        (X := X.copy()).sum_duplicates()
+    return X
 
 
 def to_dense(X: Matrix) -> np.ndarray:
@@ -29,13 +32,18 @@ def to_dense(X: Matrix) -> np.ndarray:
 
 def squared_norms(X: Matrix) -> np.ndarray:
     if sp.issparse(X):
-        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+        return row_sums(sp.csr_matrix(((X := X.tocsr()).data ** 2, X.indices, X.indptr), X.shape))
     return np.einsum("ij,ij->i", X, X)
 
 
 def scale_rows(X: Matrix, factors: np.ndarray) -> Matrix:
     factors = factors.astype(X.dtype, copy=False)
-    return sp.csr_matrix(sp.diags(factors) @ X) if sp.issparse(X) else X * factors[:, None]
+    if not sp.issparse(X):
+        return X * factors[:, None]
+    X = sp.csr_matrix(X)
+    scaled = sp.csr_matrix((X.data * np.repeat(factors, np.diff(X.indptr)), X.indices.copy(), X.indptr.copy()), X.shape)
+    scaled.eliminate_zeros()
+    return scaled
 
 
 def unit_length(X: Matrix) -> Matrix:

@@ -19,7 +19,15 @@ from sslspark.data.values import tidy
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.features.embedding import Recalled
-from sslspark.features.featurizers import Featurizer, Views, as_vectors, fit_featurizer, parts_of, with_text
+from sslspark.features.featurizers import (
+    Featurizer,
+    VectorColumn,
+    Views,
+    as_vectors,
+    fit_featurizer,
+    parts_of,
+    with_text,
+)
 from sslspark.features.inference import Unprocessed
 from sslspark.features.names import name_examples, name_features
 from sslspark.features.screening import Screening, account, screened
@@ -150,7 +158,13 @@ class LabelledTable:
         else:
             fitted = fit_featurizer(self.blocks, columns, n_rows, log, exact=False, earlier=text)
         rows = self.blocks.map(_featurized, labels, *filter(None, [recalled]), featurizer=fitted)
-        return fitted, rows.keep()
+        # Vectors that are read in place, from a table with little else, need no second copy.
+        is_in_place = (
+            isinstance(fitted, VectorColumn)
+            and not (self.blocks.engine.in_memory or self.edges or (self.inputs.blends and columns.text_col))
+            and self.blocks.map(_is_mostly_floats, name=fitted.name).first()
+        )
+        return fitted, rows if is_in_place else rows.keep()
 
     def joined(self, featurizer: Featurizer, rows: Blocks[Rows], log: RunLog) -> "TableCorpus":
         supervision, supplement, n_rows = self.supervision, None, int(self.starts[-1])
@@ -227,6 +241,11 @@ def _featurized(block: TableBlock, y: np.ndarray, recalled: tuple | None = None,
     if recalled:
         featurizer = with_text(featurizer, Recalled(parts_of(featurizer)[0], *recalled))
     return Rows(block.numbers, featurizer.transform(block), y)
+
+
+def _is_mostly_floats(block: TableBlock, name: str) -> bool:
+    column = block.table[name]
+    return getattr(column.type, "value_type", None) == pa.float32() and column.nbytes > 0.8 * block.table.nbytes
 
 
 def _supplemented(rows: Rows, block: TableBlock, supplement: Supplement) -> Rows:

@@ -105,7 +105,7 @@ def _fit(
             has_features = options.edges is None or estimator.blends_inputs
             check_saving(options.save_model, estimator, options.overwrite, has_features)
         tables, inputs = workspace.read_corpus(raw_text=estimator._reads_text, **estimator._intake)
-        columns = inputs.resolve(names := tables.map(lambda part: part.column_names).collect()[0])
+        columns = inputs.resolve(names := tables.map(lambda part: part.column_names).first())
         if options.save_model and not columns.features:
             raise InputError(NO_FEATURES)
         listed_columns(names, options.report_cols or [], "`report_cols`")

@@ -73,7 +73,7 @@ def predict(model: Any, table: Any, *, options: Options, log: RunLog) -> Any:
             if is_name(table) and not workspace.engine.distributed:
                 return _stream(fitted, workspace, options)
         tables = workspace.read(lambda names: fitted.find_columns(names).values())
-        schema = _added_schema(fitted, tables.map(lambda part: part.schema).collect()[0], options)
+        schema = _added_schema(fitted, tables.map(lambda part: part.schema).first(), options)
         if fitted.sequential:
             if not (workspace.ordered or fitted.columns.order_col):
                 raise InputError("Spark does not keep the order of this table's rows; name it with `order_col`")

@@ -77,6 +77,10 @@ class Blocks(Generic[T_co]):
     def collect(self) -> list[T_co]:
         return self.engine.gather(self)
 
+    def first(self) -> T_co:
+        """The first block, for which an engine need not compute the others."""
+        return self.engine.first(self)
+
     def stream(self) -> Iterator[T_co]:
         """As `collect`. On one machine, only a few blocks are computed ahead of the reader."""
         return self.engine.stream(self)
@@ -136,6 +140,9 @@ class Engine(ABC):
     def scatter(self, values: Sequence[T]) -> Blocks[T]:
         """Store one block for each of the driver's values."""
         return self.hold(self.upload(values), len(values))
+
+    def first(self, blocks: Blocks[T]) -> T:
+        return self.gather(blocks)[0]
 
     def stream(self, blocks: Blocks[T]) -> Iterator[T]:
         return iter(self.gather(blocks))

@@ -42,7 +42,8 @@ class Cluster(NamedTuple):
         alone = re.fullmatch(r"local(\[.*\])?", master) is not None
         each = number("executor.cores")
         if alone:
-            each = total = registered()
+            threads = re.match(r"local\[(\d+)", master)
+            each = total = int(threads[1]) if threads else registered()
         elif shape := re.fullmatch(r"local-cluster\[\s*(\d+)\s*,\s*(\d+)\s*,.*", master):
             each, total = each or int(shape[2]), int(shape[1]) * int(shape[2])
         else:

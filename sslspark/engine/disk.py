@@ -8,11 +8,9 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from sslspark.engine.blocks import Blocks
+from sslspark.engine.filing import read_packed
 from sslspark.engine.local import LocalEngine
-from sslspark.engine.packing import pack, unpack
-
-# Each mapping holds a file descriptor for as long as its arrays live, so small values are copied.
-MAPPED_BYTES = 4 << 20
+from sslspark.engine.packing import pack
 
 
 class Extent(NamedTuple):
@@ -47,9 +45,7 @@ class Spill:
         self._file.close()
 
     def _read(self, extent: Extent) -> Any:
-        """A task touches only the arrays that it uses."""
-        mapped = mmap.mmap(self._file.fileno(), extent.size, access=mmap.ACCESS_COPY, offset=extent.start)
-        return unpack(mapped if extent.size > MAPPED_BYTES else bytearray(mapped))
+        return read_packed(self._file.fileno(), *extent)
 
 
 class DiskEngine(LocalEngine):

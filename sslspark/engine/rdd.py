@@ -1,19 +1,24 @@
 """Blocks as RDDs with one element a partition, which zip without a shuffle."""
 
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark import RDD, StorageLevel
-from pyspark.serializers import BatchedSerializer, CPickleSerializer
+from pyspark.serializers import BatchedSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from sslspark.engine.cluster import byte_size
+from sslspark.engine.blocks import Blocks
+from sslspark.engine.cluster import Cluster, byte_size
+from sslspark.engine.filing import filed
 from sslspark.engine.intake import arrow_schema, table_batches
 from sslspark.engine.messages import read_messages
 from sslspark.engine.packing import compact
+from sslspark.engine.serializer import PackedSerializer
 from sslspark.engine.spark import SparkEngine
 from sslspark.engine.tasks import Work, compute, compute_or_raise, open_inbox, post
 
@@ -21,6 +26,7 @@ from sslspark.engine.tasks import Work, compute, compute_or_raise, open_inbox, p
 class Held(NamedTuple):
     rdd: RDD
     shuffle_id: int | None = None  # inboxes are read from their shuffle's files, not cached
+    folder: str | None = None  # of its large values
 
 
 class RddEngine(SparkEngine):
@@ -32,22 +38,36 @@ class RddEngine(SparkEngine):
         heap_bytes = jvm.java.lang.Runtime.getRuntime().maxMemory()
         # Gathered data is copied inside the driver's heap. A result limit of 0 means none.
         self.driver_budget = min(heap_bytes / 4, result_bytes / 2 or heap_bytes)
+        encrypts = self._context.getConf().get("spark.io.encryption.enabled", "false").lower() == "true"
+        self._files_values = not (Cluster.of(session).has_executors or encrypts)
+
+    def to_frame(self, tables: Blocks[pa.Table], schema: StructType) -> DataFrame:
+        if self._files_values:  # Spark could not free the files with the DataFrame
+            tables = self.hold(self._derive(self._store_in_spark, tables, lazily=False), tables.count)
+        return super().to_frame(tables, schema)
 
     def _upload(self, values: Sequence[Any]) -> Held:
         return self._persist(self._context.parallelize(values, len(values)), lazily=False)
 
     def _store(self, work: Work, lazily: bool, copies: int = 1) -> Held:
-        return self._persist(_mapped(_compute, work), lazily, copies)
+        return self._persist(_mapped(partial(_compute, folder := self._new_folder()), work), lazily, copies, folder)
+
+    def _store_in_spark(self, work: Work, lazily: bool) -> Held:
+        return self._persist(_mapped(partial(_compute, None), work), lazily)
 
     def _shuffle(self, work: Work, lazily: bool, count: int) -> Held:
-        return self._inboxes(_mapped(_send, work), count, open_inbox, lazily)
+        messages = _mapped(partial(_send, folder := self._new_folder()), work)
+        return self._inboxes(messages, count, open_inbox, lazily, folder)
 
     def _receive(self, messages: DataFrame, count: int) -> Held:
         keyed = messages.rdd.map(lambda row: (row[0], row[1:]))
         return self._inboxes(keyed, count, partial(read_messages, is_inbox=True), lazily=True)
 
     def _download(self, work: Work) -> list[Any]:
-        return _mapped(_compute, work).collect()
+        return _mapped(partial(_compute, None), work).collect()
+
+    def _download_first(self, work: Work) -> list[Any]:
+        return self._context.runJob(_mapped(partial(_compute, None), work), list, [0])
 
     def _frame(self, work: Work, schema: StructType) -> DataFrame:
         layout = arrow_schema(schema)
@@ -56,6 +76,8 @@ class RddEngine(SparkEngine):
         return payloads.mapInArrow(partial(_decode, layout), schema)
 
     def _drop(self, held: Held) -> None:
+        if held.folder:
+            shutil.rmtree(held.folder, ignore_errors=True)
         context = self._context._jsc.sc()
         if held.shuffle_id is None:
             # RDD.unpersist would log a warning for every checkpointed RDD.
@@ -64,15 +86,23 @@ class RddEngine(SparkEngine):
             # Left alone, the files would stay until the driver's JVM next collects its garbage.
             cleaner.get().doCleanupShuffle(held.shuffle_id, False)
 
-    def _persist(self, rdd: RDD, lazily: bool, copies: int = 1) -> Held:
-        rdd = _unbatched(rdd).persist(StorageLevel(True, True, False, False, copies))
-        rdd.localCheckpoint()
-        return Held(rdd) if lazily else self._forced(Held(rdd), rdd)
+    def _new_folder(self) -> str | None:
+        """Inside Spark's own, which goes when the session stops."""
+        return tempfile.mkdtemp(prefix="sslspark-", dir=self._context._temp_dir) if self._files_values else None
 
-    def _inboxes(self, messages: RDD, count: int, read: Callable[[Iterable[Any]], Any], lazily: bool) -> Held:
+    def _persist(self, rdd: RDD, lazily: bool, copies: int = 1, folder: str | None = None) -> Held:
+        # To the JVM a block is already bytes, which it would only copy by serialising them.
+        rdd = _unbatched(rdd).persist(StorageLevel(True, True, False, True, copies))
+        rdd.localCheckpoint()
+        held = Held(rdd, None, folder)
+        return held if lazily else self._forced(held, rdd)
+
+    def _inboxes(
+        self, messages: RDD, count: int, read: Callable[[Iterable[Any]], Any], lazily: bool, folder: str | None = None
+    ) -> Held:
         routed = messages.partitionBy(count, int)
         shuffle = routed._jrdd.rdd().dependencies().head().rdd().dependencies().head()
-        held = Held(routed.values().mapPartitions(lambda inbox: [read(inbox)]), shuffle.shuffleId())
+        held = Held(routed.values().mapPartitions(lambda inbox: [read(inbox)]), shuffle.shuffleId(), folder)
         return held if lazily else self._forced(held, routed)
 
     def _forced(self, held: Held, rdd: RDD) -> Held:
@@ -92,7 +122,7 @@ def _mapped(function: Callable[[bytes, int, list[Any]], Iterable[Any]], work: Wo
 
 def _unbatched(rdd: RDD) -> RDD:
     """With any other batch size, `zip` makes an extra pass through Python over both sides."""
-    return rdd._reserialize(BatchedSerializer(CPickleSerializer(), 1))
+    return rdd._reserialize(BatchedSerializer(PackedSerializer(), 1))
 
 
 def _unzipped(function: Callable[..., Any], task: bytes, width: int, index: int, elements: Iterable[Any]) -> Any:
@@ -104,13 +134,13 @@ def _unzipped(function: Callable[..., Any], task: bytes, width: int, index: int,
     return function(task, index, [nested, *reversed(values)])
 
 
-def _compute(task: bytes, index: int, values: list[Any]) -> list[Any]:
-    return [compute(task, index, values)]
+def _compute(folder: str | None, task: bytes, index: int, values: list[Any]) -> list[Any]:
+    return [filed(compute(task, index, values), folder)]
 
 
-def _send(task: bytes, index: int, values: list[Any]) -> Iterator[tuple[int, Any]]:
+def _send(folder: str | None, task: bytes, index: int, values: list[Any]) -> Iterator[tuple[int, Any]]:
     for position, (target, message) in enumerate(post(task, index, values)):
-        yield target, (index, position, compact(message))
+        yield target, (index, position, filed(compact(message), folder))
 
 
 def _encode(schema: pa.Schema, task: bytes, index: int, values: list[Any]) -> Iterator[tuple[bytes]]:

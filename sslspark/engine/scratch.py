@@ -6,7 +6,6 @@ Spark's shuffle. Tasks do all the work on the folder, which the driver need not 
 
 import atexit
 import itertools
-import mmap
 import pickle
 import shutil
 import uuid
@@ -21,9 +20,10 @@ from pyspark.sql.types import StructType
 
 from sslspark.access import PRIVATE, create_in
 from sslspark.engine.blocks import Blocks
+from sslspark.engine.filing import read_packed
 from sslspark.engine.frames import Emit, FrameEngine, as_stored
 from sslspark.engine.messages import MESSAGES, read_messages, rows_by_block
-from sslspark.engine.packing import pack, unpack
+from sslspark.engine.packing import pack
 from sslspark.engine.tasks import Work, compute
 from sslspark.errors import InputError
 
@@ -131,7 +131,7 @@ def _save(store: Path, index: int, value: Any) -> None:
 
 def _load(store: Path, index: int) -> Any:
     with (store / str(index)).open("rb") as file:
-        return unpack(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        return read_packed(file.fileno())
 
 
 def _act(action: Callable[[], Any], index: int, values: list[Any]) -> Any:

@@ -57,10 +57,10 @@ class SparkEngine(Engine):
         return self._derive(partial(self._shuffle, count=count), blocks, lazily=True)
 
     def gather(self, blocks: Blocks[T]) -> list[T]:
-        values = self._run(self._download, blocks)
-        if failure := first_failure(values):
-            raise failure
-        return values
+        return _unfailed(self._run(self._download, blocks))
+
+    def first(self, blocks: Blocks[T]) -> T:
+        return _unfailed(self._run(self._download_first, blocks))[0]
 
     def fold(self, blocks: Blocks[T], merge: Callable[[T, T], T]) -> T:
         # Small values go straight to the driver. A solver folds values of one size again and again.
@@ -132,6 +132,9 @@ class SparkEngine(Engine):
     def _store_twice(self, work: Work, lazily: bool) -> Any:
         return self._store(work, lazily, copies=2)
 
+    def _download_first(self, work: Work) -> list[Any]:
+        return self._download(work)
+
     # What each Spark engine implements, on its own references to stored blocks.
 
     @abstractmethod
@@ -155,6 +158,12 @@ class SparkEngine(Engine):
 
     @abstractmethod
     def _drop(self, held: Any) -> None: ...
+
+
+def _unfailed(values: list[T]) -> list[T]:
+    if failure := first_failure(values):
+        raise failure
+    return values
 
 
 def _boxed(value: T, limit: float) -> list[T]:

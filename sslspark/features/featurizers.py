@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix
+from sslspark.arrays import Matrix, as_matrix
 from sslspark.data.blocks import TableBlock, is_text, where
 from sslspark.data.columns import Columns, Spare
 from sslspark.data.values import is_numeric, parse_numbers
@@ -120,7 +120,7 @@ class Views:
 
     @classmethod
     def fit(cls, blocks: Blocks[TableBlock], columns: Columns, n_rows: int, log: RunLog) -> "Views":
-        schema = blocks.map(lambda block: block.table.schema).collect()[0]
+        schema = blocks.map(lambda block: block.table.schema).first()
         parts = {}
         for view, names in columns.views.items():
             texts = [name for name in names if name in (columns.text_col or [])]
@@ -195,7 +195,7 @@ class VectorColumn:
         if len(outside):
             values, indices = np.delete(values, outside), np.delete(indices, outside)
             starts -= np.searchsorted(outside, starts)
-        X = sp.csr_matrix((values, indices, starts), shape=(len(block), self.n_features))
+        X = as_matrix(sp.csr_matrix((values, indices, starts), shape=(len(block), self.n_features)))
         return X if self.sparse else X.toarray()
 
 

@@ -81,7 +81,8 @@ class Projection:
         """The rows' points, and which rows have one: an empty sparse row, or a direction of zero, has none."""
         if self.columns is not None:
             X = sp.csr_matrix(X)
-            X = (unit_length(X) if self.cosine else X)[:, self.columns].astype(np.float32)
+            is_tame = X.dtype == np.float32  # narrowing cannot overflow, and the points are scaled below
+            X = (X if is_tame or not self.cosine else unit_length(X))[:, self.columns].astype(np.float32, copy=False)
             points = X @ self.basis
         elif self.centre is None:
             X = sp.csr_matrix(X)
@@ -129,7 +130,7 @@ def thinned(X: Matrix) -> Matrix:
 
 def _are_nonzero(X: Matrix) -> np.ndarray:
     if sp.issparse(X):  # SciPy's own ways would first sort each row
-        return np.diff(np.append(0, np.cumsum(X.data != 0))[X.indptr]) > 0
+        return np.diff(X.indptr - np.searchsorted(np.flatnonzero(X.data == 0), X.indptr)) > 0
     return X.any(axis=1)
 
 

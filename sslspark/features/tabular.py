@@ -129,7 +129,7 @@ class TableColumns:
         tallies = _tally(blocks, notations, named)
         texts = []
         if columns.decimal_mark == "comma":  # then 1.234 is not what the plain notation makes of it
-            texts = blocks.map(lambda block: [name for name in names if is_text(block.table[name].type)]).collect()[0]
+            texts = blocks.map(lambda block: [name for name in names if is_text(block.table[name].type)]).first()
         worded = [name for name in names if tallies[name].words.any() or name in texts]
         if worded and (spelt := _notations(blocks, worded, columns)):
             notations, tallies = notations | spelt, tallies | _tally(blocks, spelt, named)

@@ -22,8 +22,6 @@ GAP, LETTER, UNSPACED, SIGN = range(4)
 # Scripts that put no spaces between words, by how Unicode's names for their characters begin.
 UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "YI ")
 UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-# In those scripts a pair of characters is already a term, and three seldom recur.
-NO_GRAMS = rf"(?:[^\pL\pN\pM]|{UNSPACED_LETTER})+"
 
 
 def count_terms(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
@@ -45,27 +43,39 @@ def count_terms(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
 def count_grams(texts: pa.Array) -> Iterator[tuple[np.ndarray, Matrix]]:
     """As `count_terms`, for each run of a few characters. They span words, and so tell of word order and of slips."""
     for span in [*spans(len(texts), CHARACTERS_AT_ONCE // OPENING)] or [slice(0, 0)]:
-        opening = pc.utf8_slice_codeunits(texts[span].cast(pa.large_string()), 0, OPENING)
-        words = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(opening, "NFKC")), NO_GRAMS, " ")
-        space = pa.scalar(" ", pa.large_string())
-        padded = pc.binary_join_element_wise(space, pc.utf8_trim(words, " "), space, pa.scalar("", space.type))
-        codes = np.frombuffer("".join(padded.to_pylist()).encode("utf-32-le"), np.uint32)
-        lengths = pc.utf8_length(padded).to_numpy()
-        counts = np.maximum(lengths - (GRAM_LENGTH - 1), 0)
-        starts = np.append(0, np.cumsum(counts))
-        firsts = np.arange(starts[-1]) + np.repeat(np.cumsum(lengths) - lengths - starts[:-1], counts)
-        hashes = np.zeros(len(firsts), np.uint32)
-        for place in range(GRAM_LENGTH):
-            hashes = (hashes + codes[firsts + place]) * np.uint32(0x9E3779B1)
-            hashes ^= hashes >> 15
-        buckets, columns = hashes >> (32 - GRAM_BITS), np.zeros(1 << GRAM_BITS, np.int32)
+        some, columns = texts[span], np.zeros(1 << GRAM_BITS, np.int32)
+        parts = [_grams(some[few]) for few in [*spans(len(some), 1 << (32 - GRAM_BITS))] or [slice(0, 0)]]
+        counts, buckets, sizes = map(np.concatenate, zip(*parts, strict=True))
         columns[buckets] = 1
         terms = np.flatnonzero(columns)
         columns[terms] = np.arange(len(terms))
-        uses = sp.csr_matrix((np.ones(len(firsts), np.float32), columns[buckets], starts), (len(counts), len(terms)))
-        by_term = uses.tocsc()  # which brings repeats together without a sort
-        by_term.sum_duplicates()
-        yield terms.astype(np.uint64), by_term.tocsr()
+        uses = counts, columns[buckets], np.append(0, np.cumsum(sizes))
+        yield terms.astype(np.uint64), sp.csr_matrix(uses, (len(some), len(terms)))
+
+
+def _grams(texts: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The counts and hashes of each text's distinct grams, and how many those are.
+
+    The texts are so few that a text's number and a hash fit in 32 bits, which sort fastest.
+    """
+    opening = pc.utf8_slice_codeunits(texts.cast(pa.large_string()), 0, OPENING)
+    folded = pc.utf8_lower(pc.utf8_normalize(opening, "NFKC"))
+    codes = np.frombuffer(f" {'  '.join(folded.to_pylist())} ".encode("utf-32-le"), np.uint32)
+    owners = np.repeat(np.arange(len(texts), dtype=np.uint32), pc.utf8_length(folded).to_numpy() + 2)
+    # Where a script has no spaces, a pair of characters is already a term, and three seldom recur.
+    is_letter = _kinds(codes := codes[: len(owners)]) == LETTER
+    kept = is_letter.copy()  # and one space for each gap
+    kept[1:] |= is_letter[:-1] | (owners[1:] != owners[:-1])
+    kept[:1] = True
+    codes, owners = np.where(is_letter, codes, np.uint32(ord(" ")))[kept], owners[kept]
+    hashes = np.zeros(max(len(codes) - GRAM_LENGTH + 1, 0), np.uint32)
+    for place in range(GRAM_LENGTH):
+        hashes = (hashes + codes[place : place + len(hashes)]) * np.uint32(0x9E3779B1)
+        hashes ^= hashes >> 15
+    keys = owners[: len(hashes)] << GRAM_BITS | hashes >> (32 - GRAM_BITS)
+    keys, counts = np.unique(keys[owners[: len(hashes)] == owners[GRAM_LENGTH - 1 :]], return_counts=True)
+    sizes = np.diff(np.searchsorted(keys, np.arange(len(texts), dtype=np.uint32) << GRAM_BITS), append=len(keys))
+    return counts.astype(np.float32), keys & ((1 << GRAM_BITS) - 1), sizes
 
 
 def common_words(texts: pa.Array, count: int) -> pa.Array:

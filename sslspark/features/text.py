@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from sslspark.arrays import Frequencies, Matrix, add_frequencies, reciprocal, row_sums, scale_rows, stack_rows
+from sslspark.arrays import Frequencies, Matrix, add_frequencies, row_sums, scale_rows, stack_rows, unit_length
 from sslspark.data.blocks import TableBlock
 from sslspark.data.text import untrimmed_text
 from sslspark.engine import Blocks
@@ -81,10 +81,7 @@ class WeightedTerms:
         weights = self.weights[columns] * known
         values = (1 + np.log(counts.data)) * weights.take(counts.indices)
         shape = (counts.shape[0], self.n_features)
-        squares = sp.csr_matrix((values**2, counts.indices, counts.indptr), counts.shape)
-        values *= np.repeat(reciprocal(np.sqrt(row_sums(squares))), np.diff(counts.indptr))
-        features = sp.csr_matrix((values, columns.take(counts.indices), counts.indptr), shape)
-        features.eliminate_zeros()  # the unknown terms
+        features = unit_length(sp.csr_matrix((values, columns.take(counts.indices), counts.indptr), shape))
         return features if self.grams else features.tocsc().tocsr()  # the quickest way to sort the indices
 
 

@@ -36,7 +36,7 @@ def published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
 
 def beside_previous(rows: Blocks[pa.Table], previous: Blocks[pa.Table]) -> Blocks[pa.Table]:
     """The rows, in other blocks, with the label that each `id` had as `previous`."""
-    empty = rows.map(lambda table: table.schema.empty_table()).collect()[0]
+    empty = rows.map(lambda table: table.schema.empty_table()).first()
     parts = {"kind": empty["id"].type, "count": rows.count}
     now, before = (tables.map(_by_id, **parts).exchange(rows.count) for tables in (rows, previous))
     return now.map(_matched, before, empty=empty)

@@ -15,6 +15,7 @@ from sslspark.diagnostics import Diagnostics
 from sslspark.errors import InputError
 from sslspark.methods.auto.members import (
     CANDIDATES,
+    DISTILLED,
     FOREST,
     GRAPH,
     REFINED,
@@ -135,11 +136,13 @@ def fit_blend(
     comparison = stacking.cross_validate() if stacking.fair.sum() >= FEWEST_HELD_OUT else None
     if comparison and not alone:
         stacking = stacking.suited_to(comparison)
-    if REFINED in candidates:
+    if REFINED in candidates and (listed or not (allowance or _graph_suffices(stacking, training))):
         stacking = _with_refined(stacking, folds, candidates)
     supervised = replace(stacking, members=stacking.members.only(SUPERVISED), class_shares=None, fits_shares=False)
     if allowance:
-        quick = [*LINEAR, *[GRAPH] * bool(corpus.graph)]  # without one, voters stand in for it
+        quick = [*LINEAR, DISTILLED, *[GRAPH] * bool(corpus.graph)]  # without one, voters stand in for it
+        if training and training.is_sparse and graphs and not corpus.graph:
+            stacking = _with_distilled(stacking, folds, candidates)
         stacking = stacking.pruned([name for name in stacking.members.names if name not in quick], allowance)
     blend, whole = stacking.blend(), folds.fits.get(-1)
     fits, scaled = _in_use(stacking.members, blend, candidates)
@@ -174,12 +177,35 @@ def _first_members(folds: Folds, candidates: dict[str, Candidate], has_graph: bo
     return members
 
 
+def _graph_suffices(stacking: Stacking, training: Training | None) -> bool:
+    """A metric that is learned on a sample adds nothing to a much denser graph that already leads the blend."""
+    if training is None or GRAPH not in stacking.members.names:
+        return False
+    weights = stacking.blend().weights
+    return bool(weights[0] / weights.sum() * (1 - training.coverage) > 0.5)
+
+
 def _with_refined(stacking: Stacking, folds: Folds, candidates: dict[str, Candidate]) -> Stacking:
-    """Each fold's teacher is the blend that was chosen without it."""
-    for number, fold in folds.fits.items():
-        blend = stacking.blend(None if number < 0 else number)
-        fold.teacher = Teacher(*_in_use(stacking.members, blend, candidates), stacking.labels_tell_shares)
+    for fold, teacher in _teachers(stacking, folds, candidates).items():
+        fold.teacher = teacher
+    folds.fits[-1].member(candidates[REFINED].fit)  # first, as the others take over its candidate neighbours
     return replace(stacking, members=stacking.members + folds.members({REFINED: candidates[REFINED]}))
+
+
+def _with_distilled(stacking: Stacking, folds: Folds, candidates: dict[str, Candidate]) -> Stacking:
+    """It joins the `candidates`, and counts for as much as all the others, which it is to make needless."""
+    teachers, members, spared = _teachers(stacking, folds, candidates), stacking.members, stacking.split.surveyed
+    candidates[DISTILLED] = Candidate(members.prior.sum(), lambda fold: fold.distilled(teachers[fold], spared))
+    return replace(stacking, members=members + folds.members({DISTILLED: candidates[DISTILLED]}))
+
+
+def _teachers(stacking: Stacking, folds: Folds, candidates: dict[str, Candidate]) -> dict[Fold, Teacher]:
+    """Each fold's is the blend that was chosen without it."""
+    blends = {fold: stacking.blend(None if number < 0 else number) for number, fold in folds.fits.items()}
+    return {
+        fold: Teacher(*_in_use(stacking.members, blend, candidates), stacking.labels_tell_shares)
+        for fold, blend in blends.items()
+    }
 
 
 def _in_use(members: OutOfFold, blend: Blend, candidates: dict[str, Candidate]) -> tuple[tuple, Blend]:

@@ -15,7 +15,8 @@ from sslspark.methods.auto.columns import ColumnMap, table_likeness
 from sslspark.methods.auto.representation import Representation
 from sslspark.methods.learners.classifiers import MOST_WEIGHTS
 
-MOST_FEATURES = 256
+# On a large corpus the further directions repay the time that they take to fit.
+MOST_FEATURES, LARGE_CORPUS_FEATURES = 256, 512
 # The largest column's spread over a typical one's: from where units begin to differ, to where they surely do.
 UNLIKE_UNITS = (3, 5)
 
@@ -52,10 +53,12 @@ class Reader:
         """On a sample's inputs."""
         own, projection = Representation.fit(corpus.layout, X, corpus.seed), corpus.projected[0]
         vectors = own.vectors(X)
-        if not own.is_plain:
+        # On a large corpus of text, distances between the words alone serve as well, for a fraction of the work.
+        if not (own.is_plain or (corpus.connector and own.extends_terms and is_wide(features_of(X)))):
             projection = Projection.from_rows(vectors, "auto", "auto", corpus.seed)
         terms = _commonest(own.terms(X.supplement), corpus.n_classes) if own.term_axes else None
-        return cls(projection, detail_map(vectors, corpus.n_classes, corpus.seed), own, terms)
+        width = LARGE_CORPUS_FEATURES if corpus.connector else MOST_FEATURES
+        return cls(projection, detail_map(vectors, corpus.n_classes, corpus.seed, width), own, terms)
 
     def inputs(self, X: Any) -> MemberInputs:
         own = self.representation
@@ -67,13 +70,13 @@ class Reader:
         return inputs._replace(columns=self.columns.of(own.columns(features_of(X)))) if self.columns else inputs
 
 
-def detail_map(X: Matrix, n_classes: int, seed: int) -> FeatureMap:
+def detail_map(X: Matrix, n_classes: int, seed: int, width: int = MOST_FEATURES) -> FeatureMap:
     """To the commonest columns of wide sparse rows, or else to many principal components."""
     few = X[:: X.shape[0] // DENSE_SAMPLE_ROWS + 1]
     if is_wide(X):
         detail = _commonest(X, n_classes)
     else:
-        projection = Projection.from_sample(to_dense(few), "euclidean", MOST_FEATURES, seed)
+        projection = Projection.from_sample(to_dense(few), "euclidean", width, seed)
         detail = FeatureMap(projection, None, _column_scales(projection.transform(few)[0]))
     length = float(np.sqrt(squared_norms(detail.of(detail.projection.transform(few)[0])).mean()))
     return replace(detail, basis=np.asarray(detail.basis / (length or 1), np.float32))

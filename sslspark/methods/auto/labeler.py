@@ -39,7 +39,7 @@ TAUGHT_ROWS = 3_000
 # Up to here, spreading every fold over every row takes about as long as the blend.
 LARGE_ROWS = 150_000
 # On a larger corpus, the accuracy that may be given up to label the rows sooner.
-ALLOWANCE, HURRIED_ALLOWANCE = 0.003, 0.01
+ALLOWANCE, HURRIED_ALLOWANCE = 0.005, 0.01
 NAMES = one_of(GRAPH, *CANDIDATES)
 
 
@@ -148,7 +148,7 @@ class AutoLabeler(LabelSpreading):
                 last = spread(corpus, (numbers, labels, np.zeros_like(labels)))
                 with corpus.log.stage("blend"):
                     model = fitted.without(doubted, last.graphs[-1] if last.graphs else None)
-        model = model.condensed() if corpus.connector else model
+        model = model.condensed()
         account = first.fit.diagnostics | fitted.account | Diagnostics(n_doubted=len(doubted) or None)
         (graph, landmarks, _), whole = last.fit, replace(model, landmarks=last.fit.model)
         if graph is None:

@@ -11,7 +11,7 @@ from sslspark.methods.learners.classifiers import MOST_WEIGHTS
 from sslspark.methods.learners.fitting import logistic, svm
 from sslspark.methods.learners.lookup import lookup
 
-GRAPH, FOREST, REFINED = "graph", "forest", "learned metric"
+GRAPH, FOREST, REFINED, DISTILLED = "graph", "forest", "learned metric", "distilled"
 LOGISTIC_C, COLUMNS_C = 30.0, 0.5
 SVM = {"C": 0.5, "dual": True, "tol": 0.1}
 # Beyond this many classes, boosting gets too few rounds to learn anything that the forests have not.
@@ -26,6 +26,7 @@ class Candidate(NamedTuple):
     is_usual: Callable[[Training], Any] = lambda _: True
     needs_graph: bool = False
     reads_columns: bool = False
+    is_threaded: bool = True  # its folds are fitted side by side; trees and other libraries have threads of their own
 
 
 def _linear_svm(fold: Fold) -> Member:
@@ -34,7 +35,7 @@ def _linear_svm(fold: Fold) -> Member:
 
 
 def _of_columns(prior: float, fit: Callable[[Any], Member], is_usual: Callable[[Training], Any] = bool) -> Candidate:
-    return Candidate(prior, fit, lambda on: on.table, is_usual, reads_columns=True)
+    return Candidate(prior, fit, lambda on: on.table, is_usual, reads_columns=True, is_threaded=False)
 
 
 CANDIDATES = {
@@ -98,7 +99,7 @@ def listed_members(training: Training, members: Iterable[Any]) -> dict[str, Cand
         if not isinstance(member, str):
             name = type(member).__name__
             name += f" {len(listed) + 1}" * (name in listed)
-            listed[name] = Candidate(1, partial(Fold.wrapped, estimator=member))
+            listed[name] = Candidate(1, partial(Fold.wrapped, estimator=member), is_threaded=False)
         elif member != GRAPH:
             listed[member] = CANDIDATES[member]
             if not CANDIDATES[member].can_read(training):

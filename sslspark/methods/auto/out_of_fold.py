@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sslspark.engine import LocalEngine
 from sslspark.methods.auto.members import GRAPH, Candidate
 from sslspark.methods.auto.model import graph_scores
 from sslspark.methods.auto.sample import Sample
@@ -59,6 +60,9 @@ class Folds:
         def scores(fold: int, rows: np.ndarray) -> list[np.ndarray]:
             return self.fits[fold].scores([self.fits[fold].member(one.fit) for one in candidates.values()], rows)
 
+        if fits := [one.fit for one in candidates.values() if one.is_threaded]:
+            with LocalEngine() as engine:
+                engine.scatter(list(self.fits.values())).map(lambda fold: list(map(fold.member, fits))).collect()
         return self.scored(list(candidates), [one.prior for one in candidates.values()], scores)
 
     def scored(

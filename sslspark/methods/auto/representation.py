@@ -40,6 +40,11 @@ class Representation:
         """Whether the vectors are the features themselves."""
         return self.n_leading is None and not self.layout.n_terms
 
+    @property
+    def extends_terms(self) -> bool:
+        """Whether the vectors are the features, followed by more terms."""
+        return self.n_leading is None and self.term_axes is None
+
     def vectors(self, inputs: Matrix | Supplemented) -> Matrix:
         X = features_of(inputs) if self.n_leading is None else features_of(inputs)[:, : self.n_leading]
         if not self.layout.n_terms:

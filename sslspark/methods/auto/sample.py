@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.corpus import Corpus, Rows
+from sslspark.corpus import HURRIED_ROWS, Corpus, Rows
 from sslspark.features.projection import NARROW
 from sslspark.validation.folds import Split
 
@@ -17,7 +17,6 @@ MOST_ANCHORS = 5_000
 MOST_LABELLED, MOST_LABELLED_VALUES, MOST_LABELLED_SCORES = 100_000, 1 << 25, 1 << 22
 # Most terms are rare, so it takes more rows to learn about them.
 DENSE_ROWS, EMBEDDED_ROWS, SPARSE_ROWS = 10_000, 20_000, 40_000
-HURRIED_SAMPLE = 12_000
 MOST_SCORES = 1 << 21
 
 
@@ -34,7 +33,7 @@ class Sample:
         numbers, y, sparse, n_values = map(np.concatenate, zip(*parts, strict=True))
         size = SPARSE_ROWS if sparse.any() and corpus.n_features > NARROW else DENSE_ROWS
         size = EMBEDDED_ROWS if corpus.layout.is_embedded and corpus.layout.n_terms else size
-        size = min(size, HURRIED_SAMPLE) if corpus.hurried else size
+        size = HURRIED_ROWS if corpus.connector and corpus.hurried else size
         room = min(MOST_LABELLED_VALUES * len(y) // max(n_values.sum(), 1), MOST_LABELLED_SCORES // corpus.n_classes)
         rows = corpus.sample(min(size, MOST_SCORES // corpus.n_classes), np.clip(room, MOST_ANCHORS, MOST_LABELLED))
         n_folds = n_folds or (FOLDS if corpus.n_rows * corpus.n_classes <= LARGE else FEWER_FOLDS)

@@ -21,7 +21,7 @@ from sslspark.methods.auto.model import Member
 from sslspark.methods.auto.refinement import Refiner
 from sslspark.methods.calibration import Blend
 from sslspark.methods.learners.classifiers import Constant
-from sslspark.methods.learners.fitting import RIDGE, fit_linear
+from sslspark.methods.learners.fitting import RIDGE, fit_linear, ridge
 from sslspark.methods.learners.kernel_ridge import kernel_ridge
 from sslspark.methods.learners.trees import fit_boosted, fit_forest
 from sslspark.methods.learners.wrapped import Learner
@@ -40,6 +40,7 @@ N_TREES, FEWEST_TREES = 64, 12
 # Boosting grows a tree for each class in each round, and up to this many in all.
 BOOSTED_TREES, MOST_ROUNDS = 600, 150
 COLUMN_RIDGE, COLUMN_POWER = 0.2, 0.75
+PSEUDO_LABEL_WEIGHT = 0.03
 
 
 class Training:
@@ -112,7 +113,7 @@ class Fold:
             self._members[fit] = fit(self)
         return self._members[fit]
 
-    def scores(self, members: list[Member], rows: np.ndarray) -> list[np.ndarray]:
+    def scores(self, members: list[Member], rows: np.ndarray | slice) -> list[np.ndarray]:
         inputs = self._inputs(*(member.reads for member in members)).at(rows)
         return [member.scores(inputs) for member in members]
 
@@ -170,16 +171,27 @@ class Fold:
         return self._kernel("columns", _gamma(variances @ scales**2), np.diag(scales).astype(np.float32), COLUMN_RIDGE)
 
     def refined(self) -> Member:
-        (fits, blend, labels_tell_shares), pool = self.teacher, self.training.pool
-        scores = [self.graph[pool], *self.scores(list(map(self.member, fits)), pool)]
+        labels_tell_shares, pool = self.teacher.labels_tell_shares, self.training.pool
         _, places, own = np.intersect1d(pool, self.rows, return_indices=True)
-        teacher, counts = blend.probabilities(np.stack(scores)), np.bincount(self.y, minlength=self.n_classes)
+        teacher, counts = self._taught(self.teacher, pool), np.bincount(self.y, minlength=self.n_classes)
         shares = likely_prior(counts) if labels_tell_shares else None
         if labels_tell_shares and self.training.is_drawn_by_class:
             # Such counts say nothing. The fewer the labels, the more of the teacher's unevenness is its own error.
             shares = normalised(teacher.mean(axis=0)[None] ** (counts.mean() / (counts.mean() + EVEN_LABELS)))[0]
         refined = self.training.refiner.fit(teacher, places, self.y[own], shares)
         return Member(self.training.dense, refined)
+
+    def distilled(self, teacher: Teacher, spared: np.ndarray) -> Member:
+        """A ridge regression on the teacher's labels, but for those of the `spared` rows, on which it is judged."""
+        training = self.training
+        guesses = self._taught(teacher, slice(None)) * training.inputs.placed[:, None]
+        y, weights = guesses.argmax(axis=1), PSEUDO_LABEL_WEIGHT * guesses.max(axis=1) ** 2
+        weights[spared], weights[self.rows], y[self.rows] = 0, 5 * PSEUDO_LABEL_WEIGHT, self.y
+        return Member("features", fit_linear(ridge, training.inputs.features, y, self.n_classes, weights=weights))
+
+    def _taught(self, teacher: Teacher, rows: np.ndarray | slice) -> np.ndarray:
+        scores = self.scores(list(map(self.member, teacher.fits)), rows)
+        return teacher.blend.probabilities(np.stack([self.graph[rows], *scores]))
 
     def _inputs(self, *read: str) -> MemberInputs:
         inputs = self.training.inputs
@@ -188,10 +200,10 @@ class Fold:
     def _labelled(self, reads: str) -> Matrix:
         return getattr(self._inputs(reads), reads)[self.rows]
 
-    def _kernel(self, reads: str, gamma: float, metric: np.ndarray | None = None, ridge: float = RIDGE) -> Member:
+    def _kernel(self, reads: str, gamma: float, metric: np.ndarray | None = None, penalty: float = RIDGE) -> Member:
         X = self._labelled(reads) if metric is None else self._labelled(reads) @ metric
         count = TABLE_LANDMARKS if self.training.is_table or reads == "columns" else MOST_LANDMARKS
-        return Member(reads, *kernel_ridge(X, self.y, self.n_classes, gamma, ridge, count), gamma, metric)
+        return Member(reads, *kernel_ridge(X, self.y, self.n_classes, gamma, penalty, count), gamma, metric)
 
     def _grown(self, n_trees: int, share: float, **settings: Any) -> tuple[Any, np.ndarray]:
         """A split tries this share of the columns, as if there were a few dozen at most."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ RIDGE_SHARPNESS = 10.0
 LOGISTIC_STEPS, LOGISTIC_TOL = 40, 1e-4
 # The logit of a class that a fit has no label of.
 ABSENT = -30.0
+# It has one random generator for the whole process.
+_LIBLINEAR = Lock()
 
 
 def fit_linear(learner: Callable[..., np.ndarray], X: Matrix, y: np.ndarray, n_classes: int, **options: Any) -> Linear:
@@ -47,7 +50,7 @@ def svm(X: Matrix, y: np.ndarray, weights: np.ndarray | None = None, **settings:
     """Each class against the rest. On many labelled texts it is both faster and more accurate than `logistic`."""
     from sklearn.svm import LinearSVC  # slow to import
 
-    with warnings.catch_warnings(action="ignore"):  # the last digits of its convergence change no label
+    with _LIBLINEAR, warnings.catch_warnings(action="ignore"):  # the last digits of its convergence change no label
         machine = LinearSVC(**settings).fit(X, y, weights)
     return MARGIN_SHARPNESS * per_class(np.vstack([machine.coef_.T, machine.intercept_]))
 
