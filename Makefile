@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow test-local test-spark35 test-s3 test-torch lint benchmark java
@@ -18,7 +18,7 @@ test-local: .venv/.dev
 
 # The oldest versions that pyproject.toml allows, without encoders. pyspark 3.5 from pip has no Connect server.
 # make test-spark35 [TESTS="tests/engine/test_engines.py -k scratch"]
-OLDEST := pyspark==3.5.* numpy==1.26.* pyarrow==14.* scipy==1.11.* scikit-learn==1.6.*
+OLDEST := pyspark==3.5.* pandas==2.* numpy==1.26.* pyarrow==14.* scipy==1.11.* scikit-learn==1.6.*
 test-spark35: .venv-spark35/.ready java
 	.venv-spark35/bin/pytest -m "spark and not connect" --ignore tests/features/test_embedding.py --ignore tests/io/test_lakes.py $(TESTS)
 
@@ -62,6 +62,6 @@ $(BIN)/python:
 
 .venv-spark35/.ready: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-spark35
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 .venv-spark35
 	$(BIN)/uv pip install --quiet --python .venv-spark35 --editable ".[spark]" $(OLDEST:%="%") hypothesis pip polars pytest setuptools
 	@touch $@

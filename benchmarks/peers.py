@@ -32,7 +32,7 @@ def suite_peers(X: np.ndarray) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
     def spreading(y: np.ndarray) -> np.ndarray:
         return LabelSpreading(kernel=lambda *_: weights, alpha=0.9, max_iter=MOST_ITERATIONS).fit(X, y).transduction_
 
-    logistic = partial(LogisticRegression, C=10, max_iter=1000)
+    logistic = partial(LogisticRegression, alpha=0.1, max_iter=1000)
     return {
         "logistic": lambda y: logistic().fit(X[y >= 0], y[y >= 0]).predict(X),
         "self-training": lambda y: SelfTrainingClassifier(logistic(), max_iter=5).fit(X, y).predict(X),

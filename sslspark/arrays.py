@@ -53,7 +53,7 @@ def unit_length(X: Matrix) -> Matrix:
 
 def commonest_columns(X: Matrix, count: int) -> np.ndarray:
     """In order, up to `count` columns of a CSR matrix that the most rows use; at least one, even if it is empty."""
-    columns, uses = np.unique(np.append(X.indices, 0), return_counts=True)
+    columns, uses = np.unique(np.append(X.indices, np.int32(0)), return_counts=True)
     return np.sort(columns[np.argsort(-uses, kind="stable")[:count]])
 
 

@@ -115,10 +115,13 @@ class Scores:
 
     def distributions(self, n_classes: int) -> np.ndarray:
         """One column for each class, summing to 1; uniform without evidence."""
-        full = np.zeros((len(self), n_classes))
-        np.put_along_axis(full, self.row_classes, self.values, axis=1)
+        if np.array_equal(self.classes, [np.arange(n_classes)]):
+            full = self.values.astype(np.float64)
+        else:
+            np.put_along_axis(full := np.zeros((len(self), n_classes)), self.row_classes, self.values, axis=1)
         full[~self.has_evidence] = 1
-        return full / full.sum(axis=1, keepdims=True)
+        full /= row_sums(full)[:, None]
+        return full
 
 
 def _padded(X: Matrix) -> tuple[np.ndarray, np.ndarray]:

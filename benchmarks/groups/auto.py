@@ -79,7 +79,7 @@ def _auto(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _logistic() -> LogisticRegression:
-    return LogisticRegression(C=10, max_iter=1000)
+    return LogisticRegression(alpha=0.1, max_iter=1000)
 
 
 def _measure(X: np.ndarray, truth: np.ndarray, y: np.ndarray) -> list[float]:

@@ -60,7 +60,7 @@ def talk(data: Data) -> None:
 def scarce(data: Data) -> None:
     """accuracy with default settings on the million rows, for each draw of 40 labels"""
     X, truth = data.million()
-    peers = {**SUPERVISED, "logistic regression": LogisticRegression(C=10, max_iter=1000)}
+    peers = {**SUPERVISED, "logistic regression": LogisticRegression(alpha=0.1, max_iter=1000)}
     print_header("labels", *peers, *map(repr, METHODS))
     draws = [("4 a class", per_class(truth, 4, trial)) for trial in range(TRIALS)]
     for draw, y in draws + [("at random", at_random(truth, 40, trial)) for trial in range(TRIALS)]:

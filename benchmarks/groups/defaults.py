@@ -250,7 +250,7 @@ def _boosting(y: np.ndarray) -> HistGradientBoostingClassifier:
 
 
 def _logistic(C: float, **settings: Any) -> LogisticRegression:
-    return LogisticRegression(C=C, max_iter=1000, **settings)
+    return LogisticRegression(alpha=1 / C, max_iter=1000, **settings)
 
 
 def _fitted(peer: Any, X: Any, y: np.ndarray) -> Any:

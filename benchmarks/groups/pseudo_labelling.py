@@ -89,7 +89,7 @@ def peers(data: Data) -> None:
     from LAMDA_SSL.Algorithm.Classification.Co_Training import Co_Training
     from sslearn.wrapper import CoTraining as TheirCoTraining
 
-    logistic = LogisticRegression(C=10)
+    logistic = LogisticRegression(alpha=0.1)
     print_header("data", "method", "seconds", "accuracy")
     for name in ("mnist", "usps", "letter", "stackoverflow", "20newsgroups"):
         X, truth = data.load(name)

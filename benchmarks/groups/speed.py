@@ -80,7 +80,7 @@ def embedding(data: Data) -> None:
     rows = np.argsort(y < 0, kind="stable")[:3_000]
     seconds, X = timed(model.encode, table["text"].take(rows).to_pylist())
     y, seconds = y[rows], seconds * len(table) / len(rows)
-    found = LogisticRegression(C=10, max_iter=1000).fit(X[y >= 0], y[y >= 0]).predict(X)
+    found = LogisticRegression(alpha=0.1, max_iter=1000).fit(X[y >= 0], y[y >= 0]).predict(X)
     print_row("Sentence Transformers", seconds, seconds / runs["embed=auto"].seconds, accuracy(found, truth[rows], y))
 
 

@@ -272,7 +272,7 @@ def _positive_peers(X: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     X = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).sum())
     held, given = rows[::5], np.isin(np.arange(len(X)), rows)
     for C in (1, 10, 100):
-        model = LogisticRegression(C=C, max_iter=1000).fit(np.delete(X, held, 0), np.delete(given, held))
+        model = LogisticRegression(alpha=1 / C, max_iter=1000).fit(np.delete(X, held, 0), np.delete(given, held))
         chances = model.predict_proba(X)[:, 1]
         yield chances > chances[held].mean() / 2
     for gamma in (0.05, 0.2, 0.5):
@@ -286,7 +286,7 @@ def _majority(votes: np.ndarray, n_classes: int) -> np.ndarray:
 
 
 def _logistic() -> LogisticRegression:
-    return LogisticRegression(C=10, max_iter=1000)
+    return LogisticRegression(alpha=0.1, max_iter=1000)
 
 
 def _confident(confidence: np.ndarray, right: np.ndarray) -> tuple[float, float]:

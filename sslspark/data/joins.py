@@ -74,7 +74,7 @@ def _answers(asked: list[tuple], entries: list[tuple]) -> Iterator[tuple[int, tu
         return
     known, values = map(np.concatenate, zip((np.zeros(0, np.uint64), np.zeros(0, np.int64)), *entries, strict=True))
     senders, hashes, places = zip(*asked, strict=True)
-    found = np.append(values, -1)[
+    found = np.append(values, [-1])[
         pc.index_in(pa.array(np.concatenate(hashes)), pa.array(known)).fill_null(-1).to_numpy()
     ]
     parts = np.split(found, np.cumsum(list(map(len, hashes)))[:-1])

@@ -62,7 +62,9 @@ def _days(parts: dict[str, pa.Array]) -> np.ndarray:
     year, day = _number(parts, "year", 0), _number(parts, "day", 1)
     year = year + np.select([year <= LAST_YEAR_OF_THIS_CENTURY, year < 100], [2000, 1900], 0)
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    first, following = (
+        start.astype("datetime64[D]").astype(np.int64) for start in (months, months + np.timedelta64(1, "M"))
+    )
     return np.where((month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first), first + day - 1, np.nan)
 
 

@@ -32,6 +32,7 @@ MOST_BYTES = 2 << 30  # of one ONNX file
 BATCH_TOKENS = 512
 # Tokens are far shorter than this on average, so the rest of a long text need not be tokenized.
 CHARACTERS_A_TOKEN = 16
+LONGEST_TIMEOUT = 24 * 3600
 CORES = faiss.omp_get_max_threads()  # as the local engine counts them
 # A process has one copy of the model, which uses every core.
 _IN_USE = Lock()
@@ -196,7 +197,7 @@ def _digest(folder: Path) -> str:
 
 def _fetched(encoder: Encoder, pattern: str) -> Path:
     """The model's folder, with the files of this pattern in it if the model has any."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
     model = encoder.model
@@ -204,6 +205,8 @@ def _fetched(encoder: Encoder, pattern: str) -> Path:
         return Path(model)
     if Path(model).is_absolute() or model.startswith((".", "~")):
         raise InputError(f"there is no model folder {model} (`embed`)")
+    # A timeout of decades, as is set for some mirrors, overflows the operating system's wait.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     with _loading(encoder), disable_progress_bars():
         # As in Sentence Transformers, its own models need no owner.
         name = model if "/" in model else f"sentence-transformers/{model}"

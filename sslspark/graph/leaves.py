@@ -36,7 +36,7 @@ def leaf_neighbours(
         asking = np.ones(len(members), bool) if wanted is None else wanted[members]
         if asking.any():
             gaps, others = _search_part(points[members], asking, offers, rng)
-            rows, others = members[asking], np.append(members, -1).astype(np.int32)[others]
+            rows, others = members[asking], np.append(members, [-1]).astype(np.int32)[others]
             pooled = np.hstack([distances[rows], gaps]), np.hstack([positions[rows], others])
             distances[rows], positions[rows] = _best_distinct(*pooled, k)
     return _measured(points, positions.astype(np.int64))

@@ -157,4 +157,4 @@ def _with_null(found: Eigenpairs, null: np.ndarray) -> Eigenpairs:
     mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
     vectors = vectors - np.outer(vectors @ mirror, mirror * (2 / max(mirror @ mirror, 1e-30)))
     vectors[:, 0] = null
-    return found._replace(values=np.append(0, np.maximum(found.values[1:], 0)), vectors=vectors)
+    return found._replace(values=np.append([0], np.maximum(found.values[1:], 0)), vectors=vectors)

@@ -107,7 +107,7 @@ class _Writer:
         if id(array) in self.arrays:
             return ["same", self.arrays[id(array)][0]]
         self.arrays[id(array)] = len(self.arrays), array
-        order: Any = "F" if np.isfortran(array) else "C"
+        order: Any = "F" if array.flags.fnc else "C"
         self._buffer(np.asarray(array).ravel(order).view(np.uint8).data)
         return ["array", array.dtype.str, list(array.shape), order]
 

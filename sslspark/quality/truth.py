@@ -141,7 +141,7 @@ def _chosen_by_confidence(tested: Estimate, kept: np.ndarray, is_sheet: bool) ->
     if not (tested := tested[tested.predicted >= 0]):
         return None
     bins = np.searchsorted(THRESHOLDS, tested.confidence, side="right") - 1
-    ranks = 1 - (kept[bins] + np.append(kept, 0)[bins + 1]) / (2 * kept[0])
+    ranks = 1 - (kept[bins] + np.append(kept, [0])[bins + 1]) / (2 * kept[0])
     excess = np.average(ranks, weights=tested.weights) - 0.5
     # Hoeffding's bound.
     if abs(excess) < RANK_MARGIN or np.exp(-2 * tested.weights.sum() * excess**2) > IMPOSSIBLE:

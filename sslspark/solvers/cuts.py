@@ -19,15 +19,16 @@ FEW_MOVED = 1e-3
 def minimum_cut(weights: Matrix, costs: np.ndarray) -> np.ndarray:
     """The booleans x that minimise costs @ x + the weight of the edges whose ends differ in x."""
     chosen, unsettled = np.zeros(len(costs), bool), np.ones(len(costs), bool)
+    costs, pulls = costs.astype(np.float64), weights @ np.ones(len(costs))
     # A vertex whose cost outweighs all its edges needs no flow, and settling it may settle its neighbours.
-    while unsettled.any():
-        settled = unsettled & (np.abs(costs) >= weights @ unsettled.astype(np.float64))
-        if settled.sum() < WORTHWHILE * unsettled.sum():
+    while left := np.count_nonzero(unsettled):
+        settled = np.flatnonzero(unsettled & (np.abs(costs) >= pulls))
+        if len(settled) < WORTHWHILE * left:
             chosen[unsettled] = _source_side(weights[unsettled][:, unsettled], costs[unsettled])
             break
-        chosen |= settled & (costs < 0)
-        unsettled &= ~settled
-        costs = costs + weights @ (np.where(costs < 0, -1.0, 1.0) * settled)
+        chosen[settled], unsettled[settled], edges = costs[settled] < 0, False, weights[settled].T
+        costs += edges @ np.where(chosen[settled], -1.0, 1.0)
+        pulls -= edges @ np.ones(len(settled))
     return chosen
 
 
@@ -94,7 +95,7 @@ def _source_side(weights: Matrix, costs: np.ndarray) -> np.ndarray:
     capacities = np.concatenate([edges.data, np.abs(costs)])
     tails = np.concatenate([edges.row, np.where(drawn, source, vertices)]).astype(np.int32)
     heads = np.concatenate([edges.col, np.where(drawn, vertices, sink)]).astype(np.int32)
-    capacities = np.ceil(capacities / capacities.max() * LARGEST_CAPACITY).astype(np.int32)
+    capacities = np.ceil(capacities / (capacities.max() or 1) * LARGEST_CAPACITY).astype(np.int32)
     network = sp.csr_matrix((capacities, (tails, heads)), (size + 2, size + 2))
     residual = network - maximum_flow(network, source, sink).flow
     return np.isin(vertices, breadth_first_order(residual > 0, source, return_predecessors=False))

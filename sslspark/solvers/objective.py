@@ -127,7 +127,7 @@ def uncentred(weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 def centred_gradient(gradient: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """The chain rule through `uncentred`."""
-    return gradient - np.outer(np.append(centre, 0), gradient[-1])
+    return gradient - np.outer(np.append(centre, [0]), gradient[-1])
 
 
 def has_settled(objectives: list[float], tol: float) -> bool:

@@ -70,7 +70,7 @@ def decode_labels(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The labels for these indices, and -1 for UNLABELED."""
     if (codes != UNLABELED).all():
         return classes[codes]
-    return np.append(classes if classes.dtype.kind in "if" else classes.astype(object), -1)[codes]
+    return np.append(classes if classes.dtype.kind in "if" else classes.astype(object), [-1])[codes]
 
 
 def weak_arrays(
@@ -82,7 +82,7 @@ def weak_arrays(
     untyped = None if len(found) else sources.label_type(table.schema, columns)
     given = plain(pa.chunked_array([pa.array(found.tolist(), untyped)]))
     settled = sources.settle(engine.scatter([block]), columns, given, log)
-    recoded = np.append(pc.index_in(given, settled.classes).fill_null(UNLABELED).to_numpy(), UNLABELED)[codes]
+    recoded = np.append(pc.index_in(given, settled.classes).fill_null(UNLABELED).to_numpy(), [UNLABELED])[codes]
     return settled, recoded, settled.voters.cast(block, given.take(pa.array(codes, mask=codes == UNLABELED)))
 
 

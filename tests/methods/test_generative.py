@@ -138,7 +138,7 @@ def test_passes_over_blocks_give_the_result_of_one_block(open_engine, method, ta
 @pytest.mark.parametrize("method", [GaussianMixtureEM, NaiveBayesEM])
 def test_a_million_sparse_columns_and_an_empty_row(method):
     X, truth, y = topics(300, n_terms=300, per_class=5)
-    X = sp.csr_matrix((X.data, X.indices * 3000, np.append(X.indptr, X.nnz)), (301, 1_000_000))
+    X = sp.csr_matrix((X.data, X.indices * 3000, np.append(X.indptr, [X.nnz])), (301, 1_000_000))
     labels = method().fit(X, np.append(y, -1)).transduction_
     assert labels[-1] == -1
     assert (labels[:-1] == truth).mean() > 0.8

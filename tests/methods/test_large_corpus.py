@@ -99,7 +99,7 @@ def test_a_file_on_disk_gives_what_it_gives_in_memory(tmp_path, monkeypatch, suf
     table.to_pandas(integer_object_nulls=True).to_json(tmp_path / "in.jsonl", orient="records", lines=True)
     held = label(tmp_path / f"in.{suffix}", effort="fast", partitions=3)
     monkeypatch.setattr("sslspark.api.workspace.HELD_BYTES", 0)
-    monkeypatch.setattr("sslspark.engine.disk.MAPPED_BYTES", 1000)
+    monkeypatch.setattr("sslspark.engine.filing.MAPPED_BYTES", 1000)
     run = fit(tmp_path / f"in.{suffix}", effort="fast", partitions=3, output=tmp_path / "out.parquet")
     assert not run._workspace.engine.in_memory
     assert run.table == held

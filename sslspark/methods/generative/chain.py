@@ -37,6 +37,9 @@ class Posterior(NamedTuple):
 def forward_backward(
     evidence: np.ndarray, first: np.ndarray, initial: np.ndarray, transitions: np.ndarray
 ) -> Posterior:
+    if first.all():  # no step depends on another
+        states, totals = _normalised(evidence * initial[:, None])
+        return Posterior(float(np.log(totals).sum()), states, np.zeros_like(transitions))
     filtered = sweep(evidence, first, initial, transitions, _sum_step)
     filtered *= evidence
     totals = filtered.sum(axis=0)

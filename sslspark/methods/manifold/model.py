@@ -40,11 +40,11 @@ class ManifoldModel(Model):
     @classmethod
     def of(cls, features: FeatureMap, weights: np.ndarray, points: Rows) -> "ManifoldModel":
         weights = features.fold(weights)
-        support = np.append(np.zeros(len(weights) - 1), 1)
+        support = np.append(np.zeros(len(weights) - 1), [1])
         if features.landmarks is not None:
             sizes = np.abs(weights[:-1]).max(axis=1)
             if (typical := np.median(features.expand(points.X[points.labelled][:SCALE_ROWS]) @ sizes)) > 0:
-                support = np.append(sizes / (LEAST_SUPPORT * typical), 0)
+                support = np.append(sizes / (LEAST_SUPPORT * typical), [0])
         return cls(features, np.column_stack([weights, support]), LOG_ODDS, squared_radius_of(points.X) or 1.0)
 
     def decisions(self, X: Matrix, precision: type = np.float64) -> tuple[np.ndarray, np.ndarray]:

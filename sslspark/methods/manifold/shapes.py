@@ -27,14 +27,11 @@ class Shapes:
             local = points[neighbours[span]].astype(np.float64)
             local = (local - local.mean(axis=1, keepdims=True)) / np.sqrt(max(count - 1, 1))
             # The smaller of the two products has the same eigenvalues.
-            if width < count:
-                values, vectors = np.linalg.eigh(local.swapaxes(1, 2) @ local)
-                found = (vectors * np.sqrt(np.maximum(values, 0))[:, None]).swapaxes(1, 2)
-                axes[span] = found[:, ::-1][:, :rank]
-            else:
-                axes[span] = (
-                    np.linalg.eigh(local @ local.swapaxes(1, 2))[1][..., ::-1][..., :rank].swapaxes(1, 2) @ local
-                )
+            transposed = local.swapaxes(1, 2)
+            values, vectors = np.linalg.eigh(transposed @ local if width < count else local @ transposed)
+            leading = vectors.swapaxes(1, 2)[:, ::-1][:, :rank]
+            spreads = np.sqrt(np.maximum(values[:, ::-1][:, :rank, None], 0))
+            axes[span] = leading * spreads if width < count else leading @ local
         largest = (axes[:, 0] ** 2).sum(axis=1)
         # Copies of one row have no extent, and are given a small one.
         least = 1e-6 * np.median(largest[largest > 0]) if largest.any() else 1.0

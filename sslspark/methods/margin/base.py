@@ -35,7 +35,7 @@ from sslspark.solvers.refinement import refine
 WARMING = 3.0
 # The supervised problem is convex and small, so it is solved this much more closely than the rest.
 SUPERVISED_PRECISION = 1e-3
-ITERATIONS_IN_A_ROUND = 10
+ITERATIONS_IN_A_ROUND, CAUTIOUS_ROUNDS = 10, 2
 SCORES_IN_A_STEP = 1 << 20
 # When shares are estimated, a row that leads by a whole margin counts as this sure of its class.
 MARGIN_LOG_ODDS = 8.0
@@ -154,7 +154,9 @@ class MarginMethod(Method):
             return value - own_value, gradient - own_gradient
 
         def solve_corrected(slope: np.ndarray, start: np.ndarray, damping: float) -> Descent:
-            return self._minimise(objective.plus_linear(slope).damped(start, damping), unlabeled, start, shares)
+            # Cautious moves are many, and the next pass changes the problem anyway.
+            solver = replace(self, max_iter=CAUTIOUS_ROUNDS) if cautious else self
+            return solver._minimise(objective.plus_linear(slope).damped(start, damping), unlabeled, start, shares)
 
         # With few sampled rows a class, a free first move would leave the minimum that annealing found for a worse one.
         cautious, sample = problem.corpus.n_classes > MANY_CLASSES, objective.plus(unlabeled)

@@ -68,7 +68,7 @@ class Problem:
 
     def steps(self, curvature: float) -> np.ndarray:
         """The diagonal preconditioner, for losses whose weights times their second derivatives sum to `curvature`."""
-        return (1 + curvature * np.append(self.variances, 1))[:, None] ** -0.5
+        return (1 + curvature * np.append(self.variances, [1]))[:, None] ** -0.5
 
     def over_corpus(self, labelled: Term, unlabeled: Term, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """One pass: the value and gradient of the sample's two terms, taken over every row instead."""

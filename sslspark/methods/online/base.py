@@ -113,7 +113,7 @@ class OnlineMethod(Method):
         present, codes = vetted_labels(y, known=[*named.tolist(), *([] if stream is None else self.classes_.tolist())])
         known = present[:0] if stream is None else self.classes_
         everyone = _union(known, present, named)
-        codes = np.append(_places(present, everyone), UNLABELED)[codes]
+        codes = np.append(_places(present, everyone), [UNLABELED])[codes]
         with LocalEngine(1) as engine:
             corpus = Corpus.from_arrays(engine, X, codes, everyone)
             if stream is None:

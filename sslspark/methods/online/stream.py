@@ -71,4 +71,4 @@ def spread_columns(values: np.ndarray, places: np.ndarray, width: int) -> np.nda
 
 
 def relabelled(rows: Rows, places: np.ndarray) -> Rows:
-    return replace(rows, y=np.append(places, UNLABELED)[rows.y])
+    return replace(rows, y=np.append(places, [UNLABELED])[rows.y])

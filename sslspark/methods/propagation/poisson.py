@@ -40,7 +40,7 @@ class PoissonLearning(Propagation):
         names, pieces, sizes = np.unique(names, return_inverse=True, return_counts=True)
         # The last row, of zeros, is for the pieces without a label.
         counts = sp.csr_matrix((np.ones(len(y)), (pieces, y)), shape=(len(names) + 1, corpus.n_classes))
-        means = scale_rows(counts, 1 / np.append(sizes, 1))
+        means = scale_rows(counts, 1 / np.append(sizes, [1]))
         unanimous = scale_rows(means, np.diff(means.indptr) == 1)
         piece_of = components.map(lambda own: positions_in(names, own)).keep()
 

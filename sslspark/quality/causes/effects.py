@@ -60,7 +60,7 @@ class Effects:
         for parts in self.splitter.parts(table):
             keys = _for_class(parts.keys, y[parts.rows])
             places = np.searchsorted(self.keys, keys)
-            effects = np.append(self.values, 0)[places] * (np.append(self.keys, np.uint64(0))[places] == keys)
+            effects = np.append(self.values, [0])[places] * (np.append(self.keys, np.uint64(0))[places] == keys)
             chosen = np.flatnonzero(
                 (effects > LEAST_EFFECT) & pc.not_equal(parts.shown, "").to_numpy(zero_copy_only=False)
             )
