@@ -110,7 +110,7 @@ def _days(data: Data, n_rows: int, n_days: int) -> None:
         last["a fresh run"] = run_label(corpus)
     _show(last)
     changed = {
-        name: 100 * np.mean(run.predictions[: sizes[-2]] != runs[-2].predictions)
+        name: round(100 * float(np.mean(run.predictions[: sizes[-2]] != runs[-2].predictions)), 2)
         for name, run in list(last.items())[1:]
     }
     print(f"labels changed since the day before, %: {changed}\ngraph {runs[-1].summary['stages']['graph']}")

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from sslspark.api.result import Result, open_gate, read_previous
@@ -89,6 +90,9 @@ def suggest_rows(
 def _fit(
     table: Any, method: Any, params: dict[str, Any], options: Options, log: RunLog
 ) -> tuple[Result, Report | None]:
+    if isinstance(options.min_recall, Real) and options.audit_file is None and not options.command_line:
+        # The gate has nothing to measure a recall on, so it is the neighbour search's.
+        params, options = {"min_recall": options.min_recall} | params, replace(options, min_recall=None)
     settings = options.command_line or {name: getattr(options, name) for name in keywords_of("label")}
     summary = Summary(options, log, {"input": table, "method": method, **settings})
     refuse_overlaps({**settings, "input": table}, ["summary"])

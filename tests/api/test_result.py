@@ -22,7 +22,7 @@ from sslspark.cli import make_parser
 from sslspark.io.frames import library_of, to_arrow
 from sslspark.options import flag_of
 from tests.runs import run
-from tests.support import CONNECT, SPARK, blobs
+from tests.support import CONNECT, SPARK, as_table, blobs
 
 NAMES = np.array(["ant", "bee", "cat"])
 X, CODES, _ = blobs(900, gap=2.5, n_features=3)
@@ -231,3 +231,8 @@ def test_a_fit_imports_no_slow_library_that_it_does_not_need():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment).split()
     assert "sslspark.pipeline" in modules
     assert {"matplotlib", "pyspark", "torch", "openpyxl", "skops"}.isdisjoint(modules)
+
+
+def test_without_an_audit_min_recall_is_the_neighbour_searchs():
+    run = sslspark.fit(as_table(*blobs()[::2]), "spreading", min_recall=0.5)
+    assert run.summary["parameters"]["min_recall"] == 0.5

@@ -17,6 +17,14 @@ def test_maps_align_blocks_and_share_values(open_engine, kind):
     doubled = ones.map(lambda one: 2 * one).keep()
     total = tens.map(lambda a, b, c, index, base: (base + a + b + c, index), ones, doubled, tens.indices(), base=100)
     assert total.collect() == [(113, 0), (126, 1), (139, 2)]
+    assert total.first() == (113, 0)
+
+
+def test_large_values_are_stored_and_posted_whole(open_engine, kind):
+    values = open_engine(kind).scatter([1, 2]).map(lambda step: step * np.arange(600_000)).keep()
+    inboxes = values.map(lambda own: [(1, own[1:]), (0, own[:5])]).exchange()
+    found = values.map(lambda own, inbox: int(own.sum() + sum(map(np.sum, inbox))), inboxes).collect()
+    assert found == [sum(range(600_000)) + 30, 5 * sum(range(600_000))]
 
 
 def test_exchange_delivers_in_the_senders_order_and_leaves_other_inboxes_empty(open_engine, kind):

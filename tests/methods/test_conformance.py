@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sslspark import InputError
+from sslspark import InputError, LabelSpreading
 from tests.every_method import CLASSES, blobs_for, every_method, every_method_but
-from tests.support import CONNECT, SPARK, digits, learn_on
+from tests.support import CONNECT, SPARK, digits, documents, learn_on
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no sequences")
 
@@ -149,3 +149,11 @@ def test_a_bad_parameter_is_refused_by_name(method):
     X, _, y = blobs_for(method)
     with pytest.raises(InputError, match="random_state must be an integer from 0"):
         method(random_state="x").fit(X, y)
+
+
+def test_repeated_entries_of_a_sparse_row_add_up():
+    X, _, y = documents(200)
+    halves = sp.csr_matrix((np.repeat(X.data / 2, 2), np.repeat(X.indices, 2), 2 * X.indptr), X.shape)
+    found, expected = (LabelSpreading().fit(rows, y).label_distributions_ for rows in (halves, X))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert halves.nnz == 2 * X.nnz

@@ -13,7 +13,7 @@ from tests.support import SPARK, as_table, blobs, documents, hide, learn_on
 def small_limits(monkeypatch):
     for name in ("methods.auto.labeler.LARGE_ROWS", "methods.auto.labeler.HURRIED_ROWS", "pipeline.HURRIED_ROWS"):
         monkeypatch.setattr(f"sslspark.{name}", 500)
-    for name in ("DENSE_ROWS", "SPARSE_ROWS"):
+    for name in ("DENSE_ROWS", "SPARSE_ROWS", "HURRIED_ROWS"):
         monkeypatch.setattr(f"sslspark.methods.auto.sample.{name}", 500)
     monkeypatch.setattr("sslspark.graph.coarsening.MOST_GROUPS", 1000)
 
@@ -73,6 +73,15 @@ def test_the_corpus_gets_no_graph_where_it_would_not_pay(corpus, monkeypatch):
     fitted = AutoLabeler().fit(X, y)
     assert fitted.n_sampled_ < 700
     assert (fitted.transduction_ == truth).mean() > 0.95
+
+
+def test_a_distilled_member_labels_terms_and_learns_from_no_held_out_label():
+    X, truth, y = documents(2000)
+    fitted = AutoLabeler().fit(X, y)
+    assert fitted.members_["distilled"] > 0.2
+    assert (fitted.predict(X) == truth).mean() > 0.95
+    noise = np.where(np.arange(2000) < 600, np.random.default_rng(0).integers(2, size=2000), -1)
+    assert AutoLabeler().fit(X, noise).held_out_.right.mean() < 0.57
 
 
 def test_a_condensed_model_gives_the_same_probabilities():
