@@ -41,11 +41,12 @@ def raw_text(data: Data) -> None:
 
 
 def digits(data: Data) -> None:
-    """70,000 images, and then the warped million, from Parquet to Parquet"""
+    """70,000 images three times, and then the warped million, from Parquet to Parquet"""
     X, truth = data.load("mnist")
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(as_table(X, per_class(truth, 10), truth), path := Path(folder, "images.parquet"))
-        _against_release(data, path)
+        for _ in range(3):  # so short a run varies by a fifth
+            _against_release(data, path)
     _against_release(data, data.million_parquet(), ["--effort=fast"])
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import stats
+import scipy  # its `stats` is slow to import, and loads on first use
 
 from sslspark.data.blocks import plain
 from sslspark.data.values import convert
@@ -103,7 +103,7 @@ class Truth:
 
         n_given = learned.total()
         # Labels that were chosen without a look at the file fall in it by chance, and leave the rest a fair sample.
-        is_source = stats.hypergeom.sf(given.sum() - 1, n_rows, n_given, len(found)) < UNLIKELY
+        is_source = scipy.stats.hypergeom.sf(given.sum() - 1, n_rows, n_given, len(found)) < UNLIKELY
         verdicts = np.array([self.marks[row].verdict for row in rows], float)
         is_sheet = any(mark.prediction is not None or mark.correct is not None for mark in self.marks)
         if not is_sheet and held_out:
@@ -158,7 +158,7 @@ def _chosen_by_class(tested: Estimate, spellings: list[str], inferred: Counter) 
     size, counts = tested.weights.sum(), np.bincount(tested.predicted, tested.weights, len(spellings))
     shares = np.array([inferred[name] for name in spellings]) / inferred.total()
     far = counts * (1 - shares) > ODDS_MARGIN * shares * (size - counts)
-    for code in np.flatnonzero(far & (stats.binom.sf(counts - 1, np.ceil(size), shares) < IMPOSSIBLE)).tolist():
+    for code in np.flatnonzero(far & (scipy.stats.binom.sf(counts - 1, np.ceil(size), shares) < IMPOSSIBLE)).tolist():
         return (
             f"{counts[code] / size:.1%} of its rows are predicted to be {tested.classes[code]!r}, against "
             f"{shares[code]:.1%} of all (if it had a column `{DRAW_WEIGHT}`, put that back)"
@@ -169,7 +169,7 @@ def _chosen_by_class(tested: Estimate, spellings: list[str], inferred: Counter) 
 def _differ(part: np.ndarray, verdicts: np.ndarray) -> np.ndarray | None:
     """The shares that are right within the `part` and outside it, if Fisher's test tells them apart."""
     table = np.array([[(verdicts[rows] == outcome).sum() for outcome in (1, 0)] for rows in (part, ~part)])
-    return table[:, 0] / table.sum(axis=1) if stats.fisher_exact(table)[1] < UNLIKELY else None
+    return table[:, 0] / table.sum(axis=1) if scipy.stats.fisher_exact(table)[1] < UNLIKELY else None
 
 
 def label_counts(rows: pa.Table) -> Counter:

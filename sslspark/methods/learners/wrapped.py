@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from sslspark.arrays import Matrix, commonest_columns, squared_norms
@@ -132,6 +131,8 @@ def _named_estimator(name: str, n_rows: int) -> Any:
 
 def _weight_keyword(estimator: Any) -> str | None:
     """The argument of `fit` that takes the rows' weights, if there is one."""
+    from sklearn.pipeline import Pipeline  # slow to import
+
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
