@@ -71,8 +71,8 @@ class Run:
     stages: dict[str, Stage]
 
 
-def run_on_cluster(corpus: Path, *arguments: str, connect: bool = False) -> Run:
-    """The time includes starting Spark, and with `connect` its server."""
+def run_on_cluster(corpus: Path, *arguments: str, connect: bool = False, source: Path | None = None) -> Run:
+    """With the sslspark in the `source` folder. The time includes starting Spark, and with `connect` its server."""
     with tempfile.TemporaryDirectory() as name:
         folder, start = Path(name), time.time()
         logs = {"enabled": "true", "dir": folder.as_uri(), "compress": "false", "rolling.enabled": "false"}
@@ -81,9 +81,12 @@ def run_on_cluster(corpus: Path, *arguments: str, connect: bool = False) -> Run:
         names = {"SPARK_CONF_DIR": name, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
         # A bare `--master local...` would give the driver a third of the machine.
         environment = os.environ | names | {"PYSPARK_SUBMIT_ARGS": f"--master {MASTER} pyspark-shell"}
+        environment |= {"PYTHONPATH": str(source)} if source else {}
         with _master(connect, environment) as flags, open(folder / "trace", "w") as trace:
             command = ["label", str(corpus), "--output", str(folder / "out"), "--engine=spark", *flags, *arguments]
-            driver = subprocess.Popen([sys.executable, "-c", TRACED, *command], env=environment, stdout=trace)
+            driver = subprocess.Popen(
+                [sys.executable, "-c", TRACED, *command], env=environment, stdout=trace, cwd=source
+            )
             peaks = _watch(driver)
             seconds = time.time() - start
         if driver.returncode:

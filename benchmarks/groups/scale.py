@@ -6,6 +6,7 @@ from benchmarks import large
 from benchmarks.cluster_run import run_on_cluster
 from benchmarks.data import Data
 from benchmarks.measure import print_header, print_row
+from benchmarks.released import released_source
 
 PROCESSES = ["driver JVM", "driver Python", "worker"]
 
@@ -18,9 +19,15 @@ def million(data: Data) -> None:
 
 
 def ten_million(data: Data) -> None:
-    """one million and then ten million x 128, spreading"""
-    one, ten = (_show(large.digits(data, n_rows), "spreading") for n_rows in (1_000_000, 10_000_000))
-    print(f"ten times the rows take {ten / one:.2f} times as long")
+    """ten million x 128, spreading, and then the last release"""
+    corpus = large.digits(data, 10_000_000)
+    ours, released = (_show(corpus, "spreading", source=source) for source in (None, released_source(data)))
+    print(f"the last release takes {released / ours:.2f} times as long")
+
+
+def ten_million_default(data: Data) -> None:
+    """the same rows, with the default method"""
+    _show(large.digits(data, 10_000_000), "auto")
 
 
 def classes(data: Data) -> None:
@@ -33,8 +40,9 @@ def text(data: Data) -> None:
     _show(large.near_copies(data), "auto", connect=True)
 
 
-def _show(corpus: Path, method: str, connect: bool = False) -> float:
-    run = run_on_cluster(corpus, f"--method={method}", "--param=solve=distributed", connect=connect)
+def _show(corpus: Path, method: str, connect: bool = False, source: Path | None = None) -> float:
+    flags = f"--method={method}", "--param=solve=distributed"
+    run = run_on_cluster(corpus, *flags, connect=connect, source=source)
     print_header("engine", "seconds", "accuracy", *(f"{name}, GB" for name in PROCESSES))
     print_row(
         "Connect" if connect else "RDD", run.seconds, run.accuracy, *(run.peaks[name] / 1e9 for name in PROCESSES)
@@ -50,4 +58,4 @@ def _show(corpus: Path, method: str, connect: bool = False) -> float:
     return run.seconds
 
 
-CASES = [million, ten_million, classes, text]
+CASES = [million, ten_million, ten_million_default, classes, text]
