@@ -32,7 +32,10 @@ SETTINGS = {
 TRACED = """
 import sys, time
 from sslspark.cli import main
-from sslspark.log import RunLog
+try:
+    from sslspark.log import RunLog
+except ImportError:  # the last release
+    from sslspark.journal import Journal as RunLog
 charge = RunLog._charge
 def traced(self):
     print("STAGE", time.time(), self._stages[-1] if self._stages else "start", flush=True)

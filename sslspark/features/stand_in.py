@@ -16,8 +16,8 @@ from sslspark.features.terms import common_words
 from sslspark.features.text import WeightedTerms
 from sslspark.solvers.linear import conjugate_steps
 
-# The encoder reads this share of the rows, within these limits, and then twice as many while the map falls short.
-SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS, DOUBLINGS = 0.04, 5_000, 20_000, 1
+# The encoder reads this share of the rows, within these limits, and these multiples while the map falls short.
+SAMPLE_SHARE, FEWEST_ROWS, MOST_ROWS, GROWTH = 0.04, 5_000, 20_000, (1, 1.5, 2)
 CHECKED_ROWS = 500
 # The mean cosine between the map's vectors and the encoder's on held-out rows, each less the mean vector. Here the
 # map costs under a point of accuracy, and at 0.8 about two.
@@ -46,7 +46,7 @@ class StandIn:
     ) -> "StandIn | None":
         """None if no affordable sample gives a map that agrees with the encoder."""
         size = int(np.clip(SAMPLE_SHARE * n_rows, FEWEST_ROWS, MOST_ROWS))
-        rate = ((size << DOUBLINGS) + CHECKED_ROWS) / n_rows
+        rate = (size * GROWTH[-1] + CHECKED_ROWS) / n_rows
         drawn = _drawn(blocks, names, rate)
         texts = drawn.take(where(pc.not_equal(drawn, ""))).unique()
         if 2 * len(texts) < len(drawn) or len(texts) <= 2 * CHECKED_ROWS:  # so many copies leave little to encode
@@ -56,9 +56,9 @@ class StandIn:
             return None
         words, vectors = common_words(texts, WORDS), encode(texts[: CHECKED_ROWS + size])
         taught = words, encode(words)
-        for doubling in range(DOUBLINGS + 1):
-            if doubling and len(vectors) < len(texts):
-                vectors = np.vstack([vectors, encode(texts[len(vectors) : CHECKED_ROWS + (size << doubling)])])
+        for factor in GROWTH:
+            if len(more := texts[len(vectors) : CHECKED_ROWS + int(size * factor)]):
+                vectors = np.vstack([vectors, encode(more)])
             if (found := cls._checked(terms, texts[: len(vectors)], vectors, *taught)).agreement >= LEAST_AGREEMENT:
                 return found
         return None
