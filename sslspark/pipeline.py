@@ -114,13 +114,9 @@ def solve(method: Solver, corpus: Corpus, cache: StageCache = NO_CACHE) -> Solve
     """Fit a method to features, on any engine."""
     method._check(corpus)
     corpus = seeded(corpus, method.random_state)
-
-    def compute() -> Solved:
-        report_conflicts(corpus)
-        return learn(method, corpus, cache)
-
     with corpus.engine.scope() as results, corpus.log.stage("solve"):
-        solved = Solved(*cache.solve(method, corpus, compute))
+        report_conflicts(corpus)  # also for a stored solve, since it names rows by their place in today's file
+        solved = Solved(*cache.solve(method, corpus, partial(learn, method, corpus, cache)))
         results.append(solved.scores)
     return solved
 

@@ -12,7 +12,7 @@ from pyspark.serializers import BatchedSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from sslspark.engine.blocks import Blocks
+from sslspark.engine.blocks import BLOCK_BYTES, Blocks
 from sslspark.engine.cluster import Cluster, byte_size
 from sslspark.engine.filing import filed
 from sslspark.engine.intake import arrow_schema, table_batches
@@ -21,6 +21,9 @@ from sslspark.engine.packing import compact
 from sslspark.engine.serializer import PackedSerializer
 from sslspark.engine.spark import SparkEngine
 from sslspark.engine.tasks import Work, compute, compute_or_raise, open_inbox, post
+
+# Of the heap, for one store. A run has a few at a time, and the collector grows busy once they fill 45%.
+BLOCK_SHARE = 0.2
 
 
 class Held(NamedTuple):
@@ -91,8 +94,10 @@ class RddEngine(SparkEngine):
         return tempfile.mkdtemp(prefix="sslspark-", dir=self._context._temp_dir) if self._files_values else None
 
     def _persist(self, rdd: RDD, lazily: bool, copies: int = 1, folder: str | None = None) -> Held:
-        # To the JVM a block is already bytes, which it would only copy by serialising them.
-        rdd = _unbatched(rdd).persist(StorageLevel(True, True, False, True, copies))
+        # Blocks that crowd the heap keep its collector running, and stall tasks as they are evicted. On disk, the
+        # system's cache holds them. In the heap they are already bytes, which serialising would only copy.
+        fits = rdd.getNumPartitions() / self.cores * BLOCK_BYTES <= self.memory * BLOCK_SHARE
+        rdd = _unbatched(rdd).persist(StorageLevel(True, fits, False, fits, copies))
         rdd.localCheckpoint()
         held = Held(rdd, None, folder)
         return held if lazily else self._forced(held, rdd)

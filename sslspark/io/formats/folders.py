@@ -93,10 +93,17 @@ def common_schema(
         schema = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"cannot read {source} as one table: {error}") from error
-    fields = [field.with_nullable(True) for field in schema]
+    fields = [_widened(field).with_nullable(True) for field in schema]
     return pa.schema(
         fields + [new for new in constant_fields(constants) if new.name not in schema.names], schema.metadata
     )
+
+
+def _widened(field: pa.Field) -> pa.Field:
+    """The files' categories together may be more than any one file's indices can count."""
+    if not pa.types.is_dictionary(kind := field.type):
+        return field
+    return field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
 
 
 def _visible(folder: Path) -> list[os.DirEntry]:
