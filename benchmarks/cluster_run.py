@@ -32,10 +32,10 @@ SETTINGS = {
 TRACED = """
 import sys, time
 from sslspark.cli import main
-try:
-    from sslspark.log import RunLog
-except ImportError:  # the last release
+try:  # the last release's, first: an editable install would supply today's modules beside it
     from sslspark.journal import Journal as RunLog
+except ImportError:
+    from sslspark.log import RunLog
 charge = RunLog._charge
 def traced(self):
     print("STAGE", time.time(), self._stages[-1] if self._stages else "start", flush=True)
