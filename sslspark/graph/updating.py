@@ -16,7 +16,7 @@ from sslspark.graph.neighbours import Neighbours, find_neighbours
 from sslspark.log import RunLog
 
 # Old rows do not choose again, so their edges grow long as the corpus grows, and few as their neighbours go.
-MOST_GROWTH, MOST_GONE = 3, 0.3
+MOST_GROWTH, MOST_GONE = 1.5, 0.3
 
 
 class History(NamedTuple):
