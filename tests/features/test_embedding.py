@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from huggingface_hub import snapshot_download
 
 from sslspark import InputError, fit, label, predict
 from sslspark.cli import main
 from sslspark.features.embedding import ENGLISH, MULTILINGUAL, suited_model
-from sslspark.features.encoder import Encoder
+from sslspark.features.encoder import Encoder, _fetched
 from sslspark.persistence.model import TableModel
 from tests.runs import texts
 from tests.support import CONNECT, SPARK
@@ -39,7 +38,7 @@ def test_a_folder_without_a_model_is_refused(tmp_path):
 
 @pytest.fixture
 def folder(tmp_path):
-    return Path(shutil.copytree(snapshot_download(MODEL), tmp_path / "saved"))
+    return Path(shutil.copytree(_fetched(Encoder(MODEL), "*"), tmp_path / "saved"))
 
 
 def test_the_vectors_are_those_of_an_independent_export(folder, monkeypatch):
