@@ -26,7 +26,7 @@ def hard_million(data: Data) -> None:
 
 
 def other_millions(data: Data) -> None:
-    """the same recipe on two sets that no default for large corpora was chosen on at this size"""
+    """the same recipe on two other sets, of which only small samples were in view when the defaults were chosen"""
     _race(data, ["20newsgroups", "trec"])
 
 
