@@ -1,9 +1,10 @@
 """Engines for the tests. Spark is real, and its absence is a failure, never a skip."""
 
 import os
-import socket
 import subprocess
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -21,28 +22,8 @@ os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
 # These need an environment of their own, so `make test-s3` and `make test-torch` run them.
 collect_ignore = ["io/test_s3.py", "io/s3_server.py", "features/test_torch.py"]
-
-CONNECT_SERVER = """
-import sys
-from pyspark.sql import SparkSession
-from sslspark.engine.session import OWN_SESSION_SETTINGS
-session = SparkSession.builder.master("local[2]").config(map={
-    **OWN_SESSION_SETTINGS,
-    "spark.ui.enabled": "false",
-    "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-    "spark.connect.grpc.binding.address": "127.0.0.1",
-    "spark.connect.grpc.binding.port": sys.argv[1],
-}).getOrCreate()
-print("ready", flush=True)
-for line in sys.stdin:
-    print(len(session.sparkContext._jsc.sc().getRDDStorageInfo()), flush=True)
-"""
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+# Dozens of tests share one Connect server, so a JVM that fails to start is tried again.
+START_ATTEMPTS = 3
 
 
 def pytest_configure(config):
@@ -75,17 +56,23 @@ def spark():
 @pytest.fixture(scope="session")
 def connect_server(tmp_path_factory):
     """A Connect server in a process of its own, on loopback: its `url`, and `cached()` to count what it stores."""
-    port = free_port()
-    command = [sys.executable, "-c", CONNECT_SERVER, str(port)]
+    folder, program = tmp_path_factory.mktemp("connect"), Path(__file__).with_name("connect_server.py")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=tmp_path_factory.mktemp("connect"), text=True, **pipes) as server:
-        assert server.stdout.readline().strip() == "ready"
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / "log").open("w"))
+        for _ in range(START_ATTEMPTS):
+            command = [sys.executable, "-P", program]
+            server = stack.enter_context(subprocess.Popen(command, cwd=folder, text=True, stderr=log, **pipes))
+            if url := server.stdout.readline().strip():
+                break
+        else:
+            pytest.fail(f"the Connect server did not start:\n{(folder / 'log').read_text()[:4000]}", pytrace=False)
 
         def cached():
             print(file=server.stdin, flush=True)
             return int(server.stdout.readline())
 
-        yield SimpleNamespace(url=f"sc://127.0.0.1:{port}", cached=cached)
+        yield SimpleNamespace(url=url, cached=cached)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from sslspark.engine.lineage import Lineage
 from sslspark.engine.session import engine_for
 from sslspark.log import RunLog
 from sslspark.table_corpus import Inputs
-from tests.conftest import free_port
+from tests import connect_server
 
 
 def test_a_replay_makes_what_is_live_from_what_was_released_and_holds_little():
@@ -129,12 +129,8 @@ if __name__ == "__main__":
     if sys.argv[1] == "connect":
         from pyspark.sql.connect.session import SparkSession as ConnectSession
 
-        port = free_port()
-        builder.config("spark.plugins", "org.apache.spark.sql.connect.SparkConnectPlugin")
-        builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
-        builder.config("spark.connect.grpc.binding.port", port)
-        cluster = builder.getOrCreate()
-        session = ConnectSession.builder.remote(f"sc://127.0.0.1:{port}").create()
+        cluster = builder.config(map=connect_server.SETTINGS).getOrCreate()
+        session = ConnectSession.builder.remote(connect_server.url_of(cluster)).create()
     else:
         session = cluster = builder.getOrCreate()
     try:

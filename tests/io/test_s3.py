@@ -16,7 +16,7 @@ import pytest
 
 from sslspark import InputError
 from sslspark.io.storage import locate
-from tests.conftest import free_port
+from tests import connect_server
 from tests.support import as_result
 
 HOME = Path(__file__).parents[2] / ".venv-s3"
@@ -77,13 +77,11 @@ def engines(server):
         **{f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()},
         "spark.driver.extraClassPath": os.pathsep.join(str(HOME / "jars/sagemaker_pyspark/jars" / jar) for jar in JARS),
         "spark.ui.enabled": "false",
-        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": (port := free_port()),
+        **connect_server.SETTINGS,
     }
     with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as classic:
         classic.sparkContext.setLogLevel("OFF")
-        remote = ConnectSession.builder.remote(f"sc://127.0.0.1:{port}").create()
+        remote = ConnectSession.builder.remote(connect_server.url_of(classic)).create()
         with engine_for(classic) as one, engine_for(remote) as other:
             yield {"classic": one, "remote": other}
         remote.stop()
