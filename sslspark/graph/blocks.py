@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, groups, stack_rows
+from sslspark.arrays import Matrix, groups, membership, stack_rows
 from sslspark.engine import Blocks, Engine
 from sslspark.graph.keys import block_of, number_of, positions_in
 
@@ -96,9 +96,19 @@ class Graph:
     def moved_to(self, engine: Engine) -> "Graph":
         return replace(self, blocks=engine.scatter(self.blocks.collect()))
 
+    def values_at(self, values: Blocks[Matrix], numbers: np.ndarray) -> Matrix:
+        """Those of the rows with these ascending numbers, on the driver; zeros for a row that is no vertex."""
+        places, parts = map(stack_rows, zip(*self.blocks.map(_among, values, numbers=numbers).collect(), strict=True))
+        return membership(places, len(numbers)).T.tocsr() @ parts
+
     def multiply(self, x: Blocks[np.ndarray]) -> Blocks[np.ndarray]:
         """W x, in one exchange."""
         return self.blocks.map(GraphBlock.product, x, self.blocks.map(GraphBlock.outbox, x).exchange())
+
+
+def _among(block: GraphBlock, values: Matrix, numbers: np.ndarray) -> tuple[np.ndarray, Matrix]:
+    places = positions_in(numbers, block.numbers)
+    return places[places >= 0], values[places >= 0]
 
 
 def _post(edges: Edges) -> Iterator[tuple[int, Edges]]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sslspark.data.columns import Columns
+from sslspark.data.columns import Columns, find_column
 from sslspark.data.values import is_numeric
 from sslspark.engine import Engine
 from sslspark.io.frames import library_of, split_table, to_arrow
 from sslspark.log import RunLog
+from sslspark.params import as_list
 from sslspark.pipeline import represent
 from sslspark.scores import UNLABELED
 from sslspark.table_corpus import Inputs, TableCorpus
@@ -28,7 +29,10 @@ def is_mixed(X: Any) -> bool:
 
 
 def read_frame(engine: Engine, X: Any, codes: np.ndarray, classes: np.ndarray, blends: bool) -> TableCorpus:
-    table = to_arrow(X).append_column(CODES, pa.array(codes, mask=codes == UNLABELED))
+    table = to_arrow(X)
+    # An estimator knows rows by their place, so ids may repeat, as after resampling. They are no feature.
+    table = table.drop_columns(as_list(find_column(table.column_names, "id")))
+    table = table.append_column(CODES, pa.array(codes, mask=codes == UNLABELED))
     inputs = Inputs(Columns(label_col=CODES), for_labelling=False, ordered=True, blends=blends, accept_labels=True)
     source = represent(split_table(engine, table), inputs, RunLog())
     corpus = replace(source.corpus, supervision=replace(source.corpus.supervision, classes=classes))

@@ -132,3 +132,11 @@ def test_votes_count_in_a_hurry(members):
 def test_a_hurry_is_refused_with_edges():
     with pytest.raises(InputError, match="would lose most of the `edges`"):
         label(as_table(*blobs()[::2]), edges=pa.table({"src": [0], "dst": [1]}), effort="fast")
+
+
+def test_voting_again_mends_the_errors_of_very_few_labels(monkeypatch):
+    X, truth = mixtures(12_000)
+    y = hide(truth, 2)
+    again = AutoLabeler().fit(X, y).transduction_
+    monkeypatch.setattr("sslspark.methods.auto.neighbourhood.MOST_REVOTES", 0)
+    assert (again == truth).mean() > (AutoLabeler().fit(X, y).transduction_ == truth).mean()

@@ -264,3 +264,13 @@ def test_a_classs_name_is_one_more_example_for_the_members(monkeypatch):
     run = sslspark.fit(frame.assign(label=np.where(np.arange(N) < 30, names[TRUTH], None)), classes=names.tolist())
     assert [len(fold.y) for fold in folds] == [27] * 5 + [33]
     assert run.summary["estimated_accuracy"]["rows"] == 30 and (run.table["prediction"] == names[TRUTH]).all()
+
+
+def test_an_estimator_ignores_a_frames_ids_even_if_they_repeat():
+    import pandas as pd
+
+    frame = pd.DataFrame({"id": [1, 1, 2, 2, 3, 3], "kind": list("aaabbb"), "size": [0, 1, 2, 7, 8, 9]})
+    fitted = sslspark.AutoLabeler().fit(frame, [0, -1, -1, -1, -1, 1])
+    assert fitted.transduction_.tolist() == fitted.predict(frame).tolist() == [0, 0, 0, 1, 1, 1]
+    with pytest.raises(sslspark.InputError, match="partial_fit takes only numbers"):
+        sslspark.OnlineNetwork().partial_fit(frame, [0, -1, -1, -1, -1, 1])

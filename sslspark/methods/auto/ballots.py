@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sslspark.arrays import Matrix, chunks
+from sslspark.arrays import Matrix, chunks, normalised
 from sslspark.corpus import Rows
 from sslspark.decision.novelty import faded
 from sslspark.graph.walks import VALUES_KEPT
@@ -24,6 +24,10 @@ def own_evidence(rows: Rows, spread: Scores, model: Blended) -> tuple[Scores, np
 def ballots_of(scores: Scores, y: np.ndarray, n_classes: int) -> Matrix:
     sharp = Scores(scores.values**SHARPNESS, scores.classes).clamped(y)
     return sharp.values if n_classes <= CLASSES_KEPT else sharp.best(VALUES_KEPT).matrix(n_classes)
+
+
+def sharpened(tallies: np.ndarray) -> np.ndarray:
+    return normalised(tallies**SHARPNESS)
 
 
 def with_votes(own: tuple[Scores, np.ndarray], votes: Scores, blend: Blend) -> Scores:

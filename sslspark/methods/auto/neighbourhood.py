@@ -4,6 +4,7 @@ The blend's mistakes on neighbouring rows differ, and so cancel.
 The votes are stacked with the row's own probabilities on the held-out labels, for which each fold's blend votes.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
@@ -18,17 +19,19 @@ from sslspark.diagnostics import Diagnostics
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph
 from sslspark.graph.walks import averaged, walk_ends
-from sslspark.methods.auto.ballots import ballots_of, own_evidence, with_votes
+from sslspark.methods.auto.ballots import ballots_of, own_evidence, sharpened, with_votes
 from sslspark.methods.auto.fitting import FittedBlend, account
 from sslspark.methods.auto.model import Blended, graph_scores
 from sslspark.methods.auto.sample import Sample
 from sslspark.methods.auto.stacking import Stacking
 from sslspark.methods.calibration import PULL_TO_PRIOR
-from sslspark.scores import UNLABELED, Scores
+from sslspark.scores import CLASSES_KEPT, UNLABELED, Scores
 
 NEIGHBOURS, OWN = "neighbours", "own features"
 PRIOR = [0.85, 0.15]
 STEPS = 3
+# Rows vote again with what they heard, once for each fourfold of this many rows a label.
+ROWS_A_LABEL, MOST_REVOTES = 500, 3
 # From each held-out row, and from all of them.
 FEWEST_WALKS, MOST_WALKS, WALKS = 12, 150, 30_000
 
@@ -41,14 +44,21 @@ def neighbours_vote(
 ) -> tuple[Blocks[Scores], Diagnostics]:
     """The model takes the graph member's scores, which are `spread`."""
     graph, n_classes = cast(Graph, corpus.graph), corpus.n_classes
+    asked = np.union1d(fitted.sample.split.tested, fitted.sample.split.surveyed)
     own = corpus.blocks.map(own_evidence, spread, model=model).keep()
     ballots = own.map(lambda part, y: ballots_of(part[0], y, n_classes), corpus.supervision.labels)
     with corpus.engine.scope() as results:
         tallies = averaged(graph, taken(ballots, corpus.starts, graph.blocks.map(lambda block: block.numbers)), STEPS)
+        first = Scores.of(graph.values_at(tallies, fitted.sample.rows.numbers[asked])).distributions(n_classes)
+        for _ in range(_revotes(corpus)):
+            heard, sharp = tallies, tallies.map(sharpened).keep()
+            heard.release()
+            tallies = averaged(graph, sharp, STEPS)
+            sharp.release()
         results.append(
             unpermute(corpus, graph.blocks.map(lambda block, sums: (block.numbers, Scores.of(sums)), tallies))
         )
-    stacking = _stacked(corpus, fitted, results[0], spread_at)
+    stacking = _stacked(corpus, fitted, asked, first, spread_at)
     blend = stacking.blend()
     scores = own.map(with_votes, results[0], blend=blend._replace(weights=blend.weights / stacking.members.spreads))
     last = account(stacking, blend.weights, held_out := fitted.judged(stacking))
@@ -60,15 +70,25 @@ def neighbours_vote(
     return scores, replace(last, members=members)
 
 
-def _stacked(corpus: Corpus, fitted: FittedBlend, votes: Blocks[Scores], spread_at: SpreadAt) -> Stacking:
-    """An unlabeled row's votes know nothing of its label, so only the held-out rows' are cast again."""
+def _revotes(corpus: Corpus) -> int:
+    """They mend the blend's errors over whole regions, which are common only where labels are very scarce.
+
+    The held-out labels test the first vote alone. They are then few, and their interval wider than what is gained.
+    """
+    if corpus.n_classes > CLASSES_KEPT:  # sparse ballots have lost the small shares that a second vote would need
+        return 0
+    return int(np.clip(round(math.log(corpus.n_rows / corpus.n_labelled / ROWS_A_LABEL, 4)), 0, MOST_REVOTES))
+
+
+def _stacked(
+    corpus: Corpus, fitted: FittedBlend, asked: np.ndarray, with_all: np.ndarray, spread_at: SpreadAt
+) -> Stacking:
+    """From the first votes on the `asked` rows of the sample.
+
+    An unlabeled row's votes know nothing of its label, so only the held-out rows' are cast again.
+    """
     rows, split, n_classes = fitted.sample.rows, fitted.sample.split, corpus.n_classes
-    asked = np.union1d(split.tested, split.surveyed)
     models, spreads = [*map(fitted.model_without, fitted.folds.numbers[:-1]), fitted.model], spread_at(rows.numbers)
-    parts = corpus.bare.map(
-        lambda block, own, numbers: own[np.isin(block.numbers, numbers)], votes, numbers=rows.numbers[asked]
-    )
-    with_all = Scores.stack([part for part in parts.collect() if len(part)]).distributions(n_classes)
     held_out = with_all.copy()
     if len(models) > 1:
         held_out[np.searchsorted(asked, split.tested)] = _votes_out_of_fold(corpus, fitted.sample, models, spread_at)

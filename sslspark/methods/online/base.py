@@ -18,6 +18,7 @@ from sslspark.features.projection import DENSE_SAMPLE_ROWS, Projection, is_wide
 from sslspark.methods.base import Method
 from sslspark.methods.declarations import as_for_graphs, require_labelled
 from sslspark.methods.fit import FEATURES
+from sslspark.methods.frames import is_mixed
 from sslspark.methods.online.stream import State, Stream
 from sslspark.params import check_parameters, declared, integer, one_of, param
 from sslspark.pipeline import seeded
@@ -105,6 +106,8 @@ class OnlineMethod(Method):
             raise InputError(
                 "this model derives its features from a table's columns; partial_fit needs one fitted on vectors"
             )
+        if is_mixed(X):
+            raise InputError("partial_fit takes only numbers, without gaps; this frame has text, categories or gaps")
         stream: Stream | None = getattr(self, "model_", None)
         X = as_matrix(validate_data(self, X, reset=stream is None, **FEATURES))
         y = np.full(X.shape[0], UNLABELED) if y is None else column_or_1d(y, warn=True)
