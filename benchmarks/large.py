@@ -53,6 +53,13 @@ def mixed_vectors(data: Data, n_rows: int) -> Iterable[pa.Table]:
 
 
 @_cached
+def unlabelled(data: Data) -> Iterable[pa.Table]:
+    """The mixed million's ids and vectors."""
+    batches = pq.ParquetFile(mixed_vectors(data, 1_000_000)).iter_batches(GROUP_ROWS, columns=["id", "features"])
+    return (pa.Table.from_batches([batch]) for batch in batches)
+
+
+@_cached
 def mixed_texts(data: Data, n_rows: int) -> Iterable[pa.Table]:
     text, truth = data.mixed_texts(n_rows=n_rows)
     y = per_class(truth, 10)

@@ -15,7 +15,7 @@ from sslspark.graph.blocks import Graph
 from sslspark.graph.build import GraphSettings
 from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
-from sslspark.supervision.targets import Supervision
+from sslspark.supervision.targets import Supervision, Targets
 
 # A sample of the labels keeps about this many of even the rarest class.
 SCARCE_LABELS = 10
@@ -87,13 +87,17 @@ class Corpus(Dataset):
     placement: "tuple[Projection, Corpus] | None" = None  # see `projected`
     # Gives the corpus its neighbour graph, for a method that first finds out whether it needs one, and how good a one.
     connector: "Callable[[Corpus, GraphSettings], Corpus] | None" = None
+    n_folds: int | None = None  # for tags or a number, if methods are to be tested alike
     hurried: bool = False  # as `effort="fast"` asks
 
     @classmethod
-    def from_arrays(cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, **parts: Any) -> Self:
+    def from_arrays(
+        cls, engine: Engine, X: Matrix, y: np.ndarray, classes: np.ndarray, targets: Targets | None = None, **parts: Any
+    ) -> Self:
         """X may come with a supplement."""
         dataset = Dataset.scatter(engine, Rows.of(np.arange(len(y)), X, y))
-        supervision = Supervision(classes, dataset.aligned(y), np.bincount(y[y != UNLABELED], minlength=len(classes)))
+        counts = np.bincount(y[y != UNLABELED], minlength=len(classes if targets is None else targets))
+        supervision = Supervision(classes, dataset.aligned(y), counts, targets=targets)
         return cls(**vars(dataset) | parts, supervision=supervision)
 
     @property
@@ -129,7 +133,7 @@ class Corpus(Dataset):
     def sampler(self, size: int, most_labelled: float = np.inf) -> Sampler:
         """About `size` unlabeled rows, and the labelled rows: all, or about `most_labelled`."""
         unlabeled, counts = self.n_rows - self.n_labelled, self.supervision.counts
-        scarce_rates = min(SCARCE_LABELS, most_labelled / max(self.n_classes, 1)) / np.maximum(counts, 1)
+        scarce_rates = min(SCARCE_LABELS, most_labelled / max(len(counts), 1)) / np.maximum(counts, 1)
         return Sampler(most_labelled / max(self.n_labelled, 1), size / max(unlabeled, 1), self.seed, scarce_rates)
 
     def sample(self, size: int, most_labelled: float = np.inf) -> Rows:
@@ -139,13 +143,17 @@ class Corpus(Dataset):
     def gathered(self, engine: Engine, rows: Rows) -> "Corpus":
         """Some of its rows as a corpus of their own, numbered afresh."""
         parts = {"seed": self.seed, "log": self.log, "views": self.views, "layout": self.layout}
-        return Corpus.from_arrays(engine, rows.inputs, rows.y, self.supervision.classes, **parts)
+        return Corpus.from_arrays(
+            engine, rows.inputs, rows.y, self.supervision.classes, self.supervision.targets, **parts
+        )
 
     def rows_at(self, numbers: np.ndarray) -> Rows:
         return Rows.stack(self.blocks.map(lambda rows: rows[np.isin(rows.numbers, numbers)]).collect())
 
     def representative(self, size: int, most_labelled: float) -> Rows:
         """As `sample`, with a label of every class."""
+        if self.supervision.targets is not None:
+            return self.sample(size, most_labelled)
         numbers, y = self.given()
         sampler, required = self.sampler(size, most_labelled), numbers[np.unique(y, return_index=True)[1]]
 
@@ -162,7 +170,7 @@ class Corpus(Dataset):
 
     def without(self, numbers: np.ndarray, y: np.ndarray) -> Self:
         """With the labels y of these rows hidden, and a log of its own."""
-        counts = self.supervision.counts - np.bincount(y, minlength=self.n_classes)
+        counts = self.supervision.counts - np.bincount(y, minlength=len(self.supervision.counts))
         hidden = self.relabelled(
             lambda rows: np.where(np.isin(rows.numbers, numbers), UNLABELED, rows.y), counts=counts
         )

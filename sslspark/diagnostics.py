@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sslspark.validation.held_out import HeldOut
+from sslspark.validation.held_out import HeldOut, HeldOutTargets
 
 
 def _reported(meaning: str) -> Any:
@@ -51,6 +51,8 @@ class Diagnostics:
     sources: list[dict[str, Any]] | None = _reported("each weak source's coverage, conflicts and reliability")
     held_out: HeldOut | None = _reported("out-of-fold predictions for the given labels, and their `accuracy`")
     baseline_held_out: HeldOut | None = _reported("the same for a model of the labelled rows alone")
+    thresholds: np.ndarray | None = _reported("for tags, the probability from which each is given")
+    held_out_targets: HeldOutTargets | None = _reported("for tags or a number, out-of-fold predictions for the labels")
 
     def values(self) -> dict[str, Any]:
         """Those that are set."""

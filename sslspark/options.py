@@ -42,6 +42,15 @@ class Options:
     sequence_col: Any = param(None, "which sequence each row is a step of", metavar="NAME")
     order_col: Any = param(None, "the order of a sequence's steps", metavar="NAME")
 
+    task: str = param(
+        "auto",
+        "a class for each row, several tags, or a number; auto takes lists as tags, and fractions as a number",
+        one_of("auto", "classes", "tags", "number"),
+        metavar="auto|classes|tags|number",
+    )
+    coverage: Any = param(
+        None, "the share of numbers to lie in their intervals (default: 0.9)", number(0, 1), NONE, metavar="P"
+    )
     labels: Any = param(None, "tables of ids and labels, or checked sheets; a later one wins", metavar="FILE")
     classes: Any = param(
         None, "their names, with any description and parent; any other label is refused", metavar="FILE"
@@ -76,6 +85,11 @@ class Options:
         None, "on those rows, for every class or for some", BY_CLASS, NONE, metavar="[CLASS=]P,..."
     )
     min_recall: Any = param(None, "likewise", BY_CLASS, NONE, metavar="[CLASS=]P,...")
+    min_f1: Any = param(None, "for tags, the micro-F1 on those rows", SHARE, NONE, metavar="P")
+    max_mae: Any = param(
+        None, "for a number, the mean absolute error on them", number(0, closed=True), NONE, metavar="X"
+    )
+    min_coverage: Any = param(None, "and the share of them that lie in their intervals", SHARE, NONE, metavar="P")
     previous: Any = param(None, "the run to compare with (default: the existing output)", metavar="OUT")
     max_share_shift: Any = param(None, "in any class's share of the rows", SHARE, NONE, metavar="P")
     max_changed: Any = param(None, "the share of its labels that may change", SHARE, NONE, metavar="P")
@@ -121,18 +135,19 @@ OPTIONS = {option.name: option for option in parameters(Options)}
 _FEATURES = "label_col id_col feature_cols text_col embed keep_cols decimal_mark date_order"
 _CORPUS = {
     "columns": f"{_FEATURES} features_col views sequence_col order_col",
-    "labels": "labels classes unlabeled accept_labels edges",
+    "labels": "task labels classes unlabeled accept_labels edges",
 }
 _WEAK = {"fallible evidence, which the default method weighs": "weak_cols rules other"}
 _PREDICTIONS = "output overwrite probabilities min_confidence output_prefix verbatim"
 _ENGINE = {"engine": "engine master partitions"}
-GATE = "audit_file min_accuracy min_precision min_recall previous max_share_shift max_changed max_other"
+GATE = "audit_file min_accuracy min_precision min_recall min_f1 max_mae min_coverage"
+GATE += " previous max_share_shift max_changed max_other"
 # Each verb's keywords, under their headings.
 KEYWORDS = {
     "label": {
         **_CORPUS,
         **_WEAK,
-        "output": f"{_PREDICTIONS} explain save_model",
+        "output": f"{_PREDICTIONS} coverage explain save_model",
         "report": "report report_cols checked",
         "scheduled runs": "summary stages save_graph steady",
         "quality gate (if a limit is missed, nothing is published and the exit code is 3)": GATE,

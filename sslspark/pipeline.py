@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from sslspark.corpus import HURRIED_ROWS, Corpus
 from sslspark.data.dataset import Dataset
+from sslspark.decision.estimates import Estimates
 from sslspark.decision.model import Fit, Model
 from sslspark.decision.predictions import Outputs
 from sslspark.decision.vocabulary import Vocabulary
@@ -43,11 +44,11 @@ class Solver(Protocol):
 
     def _starts_on_a_sample(self, corpus: Corpus) -> bool: ...
 
-    def _learn(self, corpus: Corpus) -> Fit: ...
+    def _solution(self, corpus: Corpus) -> Fit: ...
 
 
 class Solved(NamedTuple):
-    scores: Blocks[Scores]  # probabilities, aligned with the corpus's blocks; a given label has probability 1
+    scores: Blocks[Any]  # `Scores` or `Estimates`, aligned with the corpus's blocks; a given label is certain
     model: Model | None
     diagnostics: Diagnostics
 
@@ -55,7 +56,7 @@ class Solved(NamedTuple):
 @dataclass(frozen=True)
 class Labelled:
     source: TableCorpus
-    scores: Blocks[Scores]
+    scores: Blocks[Any]
     added: Blocks[pa.Table]  # the new columns, aligned with the input's blocks
     schema: pa.Schema  # of `added`
     model: TableModel
@@ -70,10 +71,16 @@ def label_tables(
     log: RunLog,
     cache: StageCache = NO_CACHE,
     hold: Callable[[TableCorpus, Blocks[Scores]], Blocks[Scores]] | None = None,
+    vet: Callable[[str], None] = lambda task: None,
 ) -> Labelled:
-    """Arrow blocks with few labels in, and a prediction for every row out. `hold` may keep earlier labels."""
+    """Arrow blocks with few labels in, and a prediction for every row out.
+
+    `hold` may keep earlier labels, and `vet` refuse the task that the labels turn out to set.
+    """
     source = represent(tables, inputs, log, cache)
-    corpus, schema = source.corpus, outputs.schema(source.schema.names, source.classes, source.label_source.kind)
+    corpus, task = source.corpus, source.supervision.task
+    schema = outputs.schema(source.schema.names, source.classes, source.label_source.kind, task)
+    vet(task)
     if outputs.probabilities and tables.engine.in_memory:
         refuse_beyond_memory(4 * corpus.n_rows * corpus.n_classes, "`probabilities`")
     (scores, model, diagnostics), vocabulary = solve_table(method, source, cache)
@@ -104,7 +111,8 @@ def solve_table(method: Solver, source: TableCorpus, cache: StageCache = NO_CACH
     """With less confidence in texts of unknown words, which the features alone do not show."""
     solved, corpus = solve(method, source.corpus, cache), source.corpus
     with corpus.log.stage("solve"):
-        if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus):
+        has_classes = corpus.supervision.targets is None
+        if vocabulary := Vocabulary.fit(source.featurizer, source.blocks, corpus) if has_classes else None:
             scores = source.blocks.map(vocabulary.temper, solved.scores).map(Scores.clamped, corpus.supervision.labels)
             solved = solved._replace(scores=scores.keep())
     return solved, vocabulary
@@ -153,7 +161,7 @@ def learn(method: Solver, corpus: Corpus, cache: StageCache) -> Solved:
     """In a hurry, a method that would need the whole corpus's graph gets a sample, and its model labels the rest."""
     if not (corpus.hurried and method._connects) or method._starts_on_a_sample(corpus) or corpus.n_rows <= HURRIED_ROWS:
         prepared = connect(method, corpus, cache)
-        return decide(prepared, method._learn(prepared))
+        return decide(prepared, method._solution(prepared))
     rows = corpus.representative(HURRIED_ROWS, HURRIED_ROWS)
     with LocalEngine() as engine:
         _, model, diagnostics = learn(method, corpus.gathered(engine, rows), NO_CACHE)
@@ -168,7 +176,9 @@ def decide(corpus: Corpus, fit: Fit) -> Solved:
         scores = corpus.blocks.map(model.fitted_scores)
     if corpus.graph is not None:
         diagnostics = Diagnostics(n_edges=corpus.graph.n_edges, recall=corpus.graph.recall) | diagnostics
-    return Solved(scores.map(Scores.clamped, corpus.supervision.labels).keep(), model, diagnostics)
+    labels, targets = corpus.supervision.labels, corpus.supervision.targets
+    clamp: Any = Scores.clamped if targets is None else partial(Estimates.clamped, targets=targets.values)
+    return Solved(scores.map(clamp, labels).keep(), model, diagnostics)
 
 
 def seeded(corpus: Corpus, seed: Any) -> Corpus:

@@ -32,6 +32,8 @@ METHODS = {
     "online-manifold": "online.manifold.OnlineManifoldRegularization",
     "online-network": "online.network.OnlineNetwork",
 }
+# Those that also take tags and numbers.
+TASK_METHODS = ("auto", "spreading", "harmonic", "poisson", "anchor-graph", "manifold")
 CLASS_NAMES = {method: path.rpartition(".")[2] for method, path in METHODS.items()}
 
 
@@ -39,3 +41,10 @@ def method_class(method: str) -> Any:
     if method not in METHODS:
         raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
     return getattr(import_module(f"sslspark.methods.{METHODS[method].rpartition('.')[0]}"), CLASS_NAMES[method])
+
+
+def require_task(only_classes: str | None, task: str) -> None:
+    """Refuse tags or a number for a method of this name, which takes only classes."""
+    if only_classes:
+        wanted = "several tags for a row" if task == "tags" else "a number"
+        raise InputError(f"{only_classes} gives each row one class, not {wanted}; use {', '.join(TASK_METHODS)}")

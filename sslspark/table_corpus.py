@@ -1,22 +1,22 @@
 """From Arrow blocks to the corpus that a method learns from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sslspark.corpus import HURRIED_ROWS, Corpus, Rows, SupplementedRows
-from sslspark.data.blocks import TableBlock, append_columns, as_blocks, where
+from sslspark.data.blocks import TableBlock, append_columns, as_blocks, plain, where
 from sslspark.data.columns import Columns, refuse_clashes, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
 from sslspark.data.ids import hash_ids, index_ids
 from sslspark.data.order import Reordering
 from sslspark.data.values import tidy
 from sslspark.engine import Blocks
+from sslspark.engine.blocks import add
 from sslspark.errors import InputError
 from sslspark.features.embedding import Recalled
 from sslspark.features.featurizers import (
@@ -38,30 +38,26 @@ from sslspark.graph.conversions import graph_from_edges
 from sslspark.graph.edge_table import resolve_edges
 from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
+from sslspark.supervision.forms import LabelForm, LabelSurvey, survey_labels
 from sslspark.supervision.hierarchy import Hierarchy
-from sslspark.supervision.rules import LabelRules, class_name, some_names
+from sslspark.supervision.reading import LabelInputs, read_labels
 from sslspark.supervision.sources import LabelSource, row_keys
 from sslspark.supervision.targets import Supervision
-from sslspark.supervision.weak import Settled, WeakSources
+from sslspark.supervision.weak import Settled
 
 Featurized = tuple[Featurizer, Blocks[Rows]]
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Inputs(LabelInputs):
     """What a corpus is made of, beside its table."""
 
     columns: Columns = field(default_factory=Columns)
-    unlabeled: Any = None
-    labels: Sequence[pa.Table] = ()  # of ids and labels; a later one wins
     edges: Blocks[pa.Table] | None = None
     for_labelling: bool = True  # otherwise the table needs no labels, and gets no output columns
     ordered: bool = False  # the rows come in the same order in every run, so their places can stand in for ids
     raw_text: bool = False  # the method's learner makes its own features of the text
-    weak: WeakSources = WeakSources()
-    weighs: bool = False  # the method weighs such sources; otherwise the classes only say which labels are allowed
     blends: bool = False  # the method learns from several kinds of input at once, and reads a supplement
-    accept_labels: bool = False  # labels that look like mistakes are meant
     hurried: bool = False  # the method is to learn on a sample, and label the other rows through its model
     sorts: bool = False  # the rows' order means nothing to the method, so their ids' order can replace it
 
@@ -95,6 +91,7 @@ class LabelledTable:
     label_source: LabelSource
     supervision: Supervision
     settled: Settled | None  # if there is more than trusted labels
+    form: LabelForm | None
     stored: Blocks[pa.Table]  # the rows as they came
     reordering: Reordering | None  # from those to the `blocks`, if their order differs
 
@@ -103,8 +100,8 @@ class LabelledTable:
         # Most passes need only the ids and labels, which are far lighter than the features.
         light = tables.map(_ids_and_labels, resolve=inputs.resolve).keep()
         shapes = light.map(lambda part: (part[0].num_rows, *part[1:])).collect()
-        starts, (_, schema, columns, _) = np.cumsum([0, *(shape[0] for shape in shapes)]), shapes[0]
-        for start, (*_, repeated) in zip(starts, shapes, strict=False):
+        starts, (_, schema, columns, *_) = np.cumsum([0, *(shape[0] for shape in shapes)]), shapes[0]
+        for start, (*_, repeated, _) in zip(starts, shapes, strict=False):
             refuse_header_rows(start + repeated, schema.names)
         if starts[-1] == 0:
             raise InputError("the table has no rows")
@@ -124,22 +121,12 @@ class LabelledTable:
             edges = inputs.edges and resolve_edges(inputs.edges, directory, header.column(columns.id_col).type)
         elif inputs.labels and not inputs.ordered:
             require_column(schema.names, "id", "`id_col`")
-        rules = LabelRules.of(inputs.weak.allowed, inputs.accept_labels, inputs.unlabeled, inputs.weak.other)
-        untyped = inputs.weak.label_type(schema, columns)
-        source = LabelSource.of(header, columns, inputs.unlabeled, inputs.labels, rules, untyped).spelt_like(ids)
-        given, counts = source.survey(ids, starts[-1], inputs.unlabeled is not None, log)
-        settled = _settled(inputs, ids, columns, given, log)
-        classes = settled.classes if settled else given
-        counts = np.append(counts, 0)[pc.index_in(classes, given).fill_null(-1).to_numpy()]
-        labels = ids.map(source.codes, classes=classes).keep()
-        blocks = as_blocks(tables, starts, columns.id_col)
-        weak = settled and settled.evidence(
-            blocks.map(lambda block: settled.voters.cast(block, source.read(block)[0])), log
-        )
-        supervision = Supervision(np.array(classes.to_pylist()), labels, counts, weak)
+        blocks, n_rows = as_blocks(tables, starts, columns.id_col), int(starts[-1])
+        survey = LabelSurvey(*reduce(add, (shape[-1] for shape in shapes)))
+        labels = read_labels(ids, blocks, header, survey, n_rows, columns, inputs, log)
         places = reordering.places if reordering else None
-        columns, screening = screened(blocks, labels, columns, int(starts[-1]), int(counts.sum()), log, places)
-        parts = schema, columns, screening, keys, edges, classes, source, supervision, settled, stored, reordering
+        columns, screening = screened(blocks, labels.supervision, columns, n_rows, log, places)
+        parts = schema, columns, screening, keys, edges, *labels, stored, reordering
         return cls(inputs, blocks, starts, *parts)
 
     def extended(self, added: Blocks[pa.Table]) -> Blocks[pa.Table]:
@@ -215,26 +202,10 @@ def add_features(tables: Blocks[pa.Table], columns: Columns, log: RunLog) -> tup
     blocks = as_blocks(tables, np.cumsum([0, *sizes]), columns.id_col)
     labels = blocks.map(_label_hashes, name=columns.label_col).keep()
     n_labelled = labels.map(lambda y: int(np.count_nonzero(y != UNLABELED))).sum()
-    columns, _ = screened(blocks, labels, columns, sum(sizes), n_labelled, log)
+    columns, _ = screened(blocks, Supervision(np.zeros(1), labels, np.array([n_labelled])), columns, sum(sizes), log)
     featurizer = fit_featurizer(blocks, columns, sum(sizes), log)
     extended = blocks.map(lambda block: block.table.append_column(name, as_vectors(featurizer.transform(block))))
     return extended.keep(), featurizer.n_features
-
-
-def _settled(inputs: Inputs, ids: Blocks[TableBlock], columns: Columns, given: pa.Array, log: RunLog) -> Settled | None:
-    weak, settled = inputs.weak, None
-    if inputs.weighs and (weak.taxonomy or weak.rules or weak.other is not None or columns.weak_cols):
-        settled = weak.settle(ids, columns, given, log)
-    if weak.taxonomy:
-        found = set(map(class_name, (settled.classes if settled else given).to_pylist()))
-        if coarse := sorted(found & weak.taxonomy.families.keys()):
-            raise InputError(f"only the default method learns from coarse labels, such as {coarse[0]!r}")
-        if unused := [name for name in weak.taxonomy.leaves if name not in found]:
-            log.warn(
-                f"{len(unused):,} of the classes have no labelled row, so no row will get them: "
-                f"{some_names(sorted(unused))}"
-            )
-    return None if settled is None or settled.is_plain else settled
 
 
 def _featurized(block: TableBlock, y: np.ndarray, recalled: tuple | None = None, *, featurizer: Featurizer) -> Rows:
@@ -276,10 +247,11 @@ def _raw_text(columns: Columns) -> Featurizer:
 
 def _ids_and_labels(
     table: pa.Table, resolve: Callable[[list[str]], Columns]
-) -> tuple[pa.Table, pa.Schema, Columns, np.ndarray]:
-    """And the places of any repeated header lines."""
+) -> tuple[pa.Table, pa.Schema, Columns, np.ndarray, LabelSurvey]:
+    """And the places of any repeated header lines, and what the labels are like."""
     columns = resolve(table.column_names)
     names = list({columns.id_col, columns.label_col, *(columns.weak_cols or [])} - {None})
     # A table without columns would lose its length on the way to another process.
     light = table.select(names) if names else pa.table({"": pa.nulls(len(table))})
-    return light, table.schema, columns, header_rows(table, columns.label_col, columns.id_col)
+    survey = survey_labels(plain(table[columns.label_col]) if columns.label_col else pa.nulls(0))
+    return light, table.schema, columns, header_rows(table, columns.label_col, columns.id_col), survey

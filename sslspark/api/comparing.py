@@ -9,6 +9,7 @@ import pyarrow as pa
 from sklearn.metrics import f1_score
 
 from sslspark.api.signature import chosen_method, takes
+from sslspark.api.target_ranking import TargetRanking
 from sslspark.api.workspace import Workspace
 from sslspark.errors import InputError
 from sslspark.io.frames import from_arrow
@@ -18,7 +19,7 @@ from sslspark.params import as_list
 from sslspark.pipeline import represent, seeded
 from sslspark.quality.estimate import Gain
 from sslspark.quality.validation import open_trial
-from sslspark.registry import METHODS
+from sslspark.registry import METHODS, TASK_METHODS
 from sslspark.validation.held_out import HeldOut
 
 # One or two of each family, all of which scale.
@@ -98,7 +99,8 @@ def compare(table: Any, *, options: Options, log: RunLog) -> Any:
 
     Gives a table with each method's `accuracy` and its 95% limits `low` and `high`, its `macro_f1` and `seconds`, its
     `gain` over the labels alone, and whether it is `near_best`, that is within chance of it. If the labels are no
-    sample of the corpus, there is only their `agreement`, which ranks the methods.
+    sample of the corpus, there is only their `agreement`, which ranks the methods. Tags have `micro_f1`
+    and `macro_f1` instead, and a number `mae`, `rmse` and the intervals' `width`.
     """
     ranking = _rank(table, options=options, log=log)
     for name, cause in ranking.refusals.items():
@@ -108,7 +110,7 @@ def compare(table: Any, *, options: Options, log: RunLog) -> Any:
     return from_arrow(pa.Table.from_pylist(ranking.rows()), table)
 
 
-def _rank(table: Any, *, options: Options, log: RunLog) -> Ranking:
+def _rank(table: Any, *, options: Options, log: RunLog) -> Ranking | TargetRanking:
     listed = [*METHODS] if options.methods == "all" else options.methods or SHORTLIST
     listed = map(str.strip, listed.split(",")) if isinstance(listed, str) else as_list(listed)
     methods = {str(method): chosen_method(method, {}, options) for method in listed}
@@ -116,6 +118,9 @@ def _rank(table: Any, *, options: Options, log: RunLog) -> Ranking:
     with Workspace(table, options, log) as workspace, log.stage("compare"):
         sorts = all(method._intake["sorts"] for method in methods.values())
         corpus = seeded(represent(*workspace.read_corpus(blends=True, sorts=sorts), log).corpus, options.seed)
+        if corpus.supervision.targets is not None:
+            methods = methods if options.methods else {name: chosen_method(name, {}, options) for name in TASK_METHODS}
+            return TargetRanking.of(corpus, methods, options.folds, options.whole)
         with open_trial(corpus, options.folds, options.whole) as trial:
             if trial.n_tested == 0:
                 raise InputError("no label can be held out, since no class has two distinct labelled rows")

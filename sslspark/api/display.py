@@ -12,6 +12,7 @@ from sslspark.api.summary import Summary
 from sslspark.data.answers import spelling
 from sslspark.quality.assessment import Assessment, Counts
 from sslspark.quality.estimate import ClassFigures
+from sslspark.quality.targets.account import TargetAccount
 
 CLASSES_SHOWN = 20
 COLUMNS_SHOWN, SOURCES_SHOWN, GROUPS_SHOWN = 15, 5, 3
@@ -20,17 +21,52 @@ VERDICTS = {True: "passed", False: "FAILED", None: "skipped"}
 
 
 def summary_text(title: str, summary: Summary, counts: Counts, assessment: Assessment) -> str:
-    fit, log, columns = summary.diagnostics, summary.log, summary.columns or {}
+    fit, lines = summary.diagnostics, _opening(summary, counts)
+    if counts.min_confidence:
+        lines["rows"] += f" ({counts.abstained:,} below the confidence of {counts.min_confidence:g})"
+    if counts.coarse:
+        lines["rows"] += f"; {counts.coarse:,} of the inferred got only a parent"
+    lines |= assessment.lines(counts.min_confidence)
+    if not counts.n_given:
+        lines["confidence"] = (
+            "ranks the rows, but is not calibrated without trusted labels; an audit finds a sound threshold"
+        )
+    sources = sorted(fit.sources or [], key=lambda account: -account["votes"])
+    lines |= {f"source {rank}": _source_line(account) for rank, account in enumerate(sources[:SOURCES_SHOWN], 1)}
+    if hidden := len(sources[SOURCES_SHOWN:]):
+        lines["sources"] = f"{hidden:,} more are in the `report` and the `summary`"
+    if fit.n_doubted:
+        lines["doubted"] = f"{fit.n_doubted:,} given label(s) look wrong; they were kept, but taught no other row"
+    if others := summary.others:
+        groups = "; ".join(map(str, others.groups[:GROUPS_SHOWN]))
+        lines["no class"] = f"{others.rows:,} rows" + f", whose largest groups have {groups}" * bool(groups)
+    lines |= _ending(summary)
+    by_class = {label: {"given": counts.given[label], "labelled": count} for label, count in counts.labelled.items()}
+    return as_text(title, lines, by_class, assessment.estimate.per_class() if assessment.estimate else [])
+
+
+def targets_text(title: str, summary: Summary, account: TargetAccount) -> str:
+    """For tags or a number."""
+    lines, measured = _opening(summary, account), account.measured
+    lines["task"] = (
+        f"{len(account.tags):,} tags, and {account.n_untagged:,} rows without any" if account.tags else "a number"
+    )
+    lines["reading"] = account.reading
+    lines["chose"] = ", ".join(f"{name} {share:.0%}" for name, share in (summary.diagnostics.members or {}).items())
+    lines |= measured.lines() if measured else {"error": f"no estimate: {account.no_estimate}"}
+    counts = zip(account.tags, account.given.tolist(), account.labelled.tolist(), strict=True)
+    by_tag = {tag: {"given": given, "labelled": labelled} for tag, given, labelled in counts}
+    return as_text(title, lines | _ending(summary), by_tag, measured.per_tag() if measured else [])
+
+
+def _opening(summary: Summary, counts: Counts | TargetAccount) -> dict[str, str]:
+    fit, columns = summary.diagnostics, summary.columns or {}
     lines = {
         "rows": f"{counts.rows:,}: {counts.n_given:,} given, {counts.n_inferred:,} inferred, "
         f"{counts.without_label:,} without a label",
         "columns": _listed([f"{name} ({role})" for name, role in columns["roles"].items()], ", "),
         "left out": _listed([f"{name} ({reason})" for name, reason in columns["left_out"].items()], "; "),
     }
-    if counts.min_confidence:
-        lines["rows"] += f" ({counts.abstained:,} below the confidence of {counts.min_confidence:g})"
-    if counts.coarse:
-        lines["rows"] += f"; {counts.coarse:,} of the inferred got only a parent"
     if summary.encoder:
         lines["text"] = (
             summary.encoder["model"] or "read as terms; `embed='auto'` is often more accurate on short texts"
@@ -48,26 +84,16 @@ def summary_text(title: str, summary: Summary, counts: Counts, assessment: Asses
         lines["solver"] = f"{'converged' if fit.converged else 'NOT converged'} after {fit.n_iter} iterations"
         lines["solver"] += f", residual {fit.residuals[-1]:.1e}" if fit.residuals else ""
         lines["solver"] += ", distributed" * (fit.solved_on == "spark")
-    lines |= assessment.lines(counts.min_confidence)
-    if not counts.n_given:
-        lines["confidence"] = (
-            "ranks the rows, but is not calibrated without trusted labels; an audit finds a sound threshold"
-        )
-    sources = sorted(fit.sources or [], key=lambda account: -account["votes"])
-    lines |= {f"source {rank}": _source_line(account) for rank, account in enumerate(sources[:SOURCES_SHOWN], 1)}
-    if hidden := len(sources[SOURCES_SHOWN:]):
-        lines["sources"] = f"{hidden:,} more are in the `report` and the `summary`"
-    if fit.n_doubted:
-        lines["doubted"] = f"{fit.n_doubted:,} given label(s) look wrong; they were kept, but taught no other row"
-    if others := summary.others:
-        groups = "; ".join(map(str, others.groups[:GROUPS_SHOWN]))
-        lines["no class"] = f"{others.rows:,} rows" + f", whose largest groups have {groups}" * bool(groups)
+    return lines
+
+
+def _ending(summary: Summary) -> dict[str, str]:
+    log, lines = summary.log, {}
     lines["stages"] = "; ".join(f"{stage} {outcome}" for stage, outcome in log.stored.items())
     lines |= {f"gate: {check.name}": f"{VERDICTS[check.passed]}: {check.finding}" for check in summary.checks}
     lines["guarded"] = guarded_note(summary.guarded_cells)
     lines["seconds"] = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in log.seconds.items())
-    by_class = {label: {"given": counts.given[label], "labelled": count} for label, count in counts.labelled.items()}
-    return as_text(title, lines, by_class, assessment.estimate.per_class() if assessment.estimate else [])
+    return lines
 
 
 def _source_line(account: dict[str, Any]) -> str:
@@ -87,7 +113,7 @@ def as_text(title: str, lines: dict[str, str], counts: dict[Any, dict[str, int]]
     lines = {name: text for name, text in lines.items() if text}
     width, wrap = max(8, *map(len, lines)), partial(textwrap.wrap, width=LINE_WIDTH, break_on_hyphens=False)
     facts = (f"  {name:{width}} " + f"\n  {'':{width}} ".join(wrap(text)) for name, text in lines.items())
-    return "\n".join([title, *facts, *_class_lines(counts, figures)])
+    return "\n".join([title, *facts, *(_class_lines(counts, figures) if counts else ())])
 
 
 def class_table(figures: list[ClassFigures]) -> pa.Table:

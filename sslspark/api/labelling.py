@@ -9,6 +9,7 @@ from typing import Any
 from sslspark.api.result import Result, open_gate, read_previous
 from sslspark.api.signature import chosen_method, takes
 from sslspark.api.summary import Summary
+from sslspark.api.target_result import TargetResult
 from sslspark.api.workspace import Workspace
 from sslspark.data.columns import BECAUSE, listed_columns, refuse_clashes
 from sslspark.decision.predictions import Outputs
@@ -32,6 +33,7 @@ from sslspark.quality.previous import held_steady
 from sslspark.quality.report import Report, check_report
 from sslspark.quality.worksheet import make_worksheet
 from sslspark.registry import DEFAULT_METHOD
+from sslspark.supervision.tasks import CLASSES, NUMBER
 
 
 @takes("label")
@@ -71,11 +73,15 @@ def suggest_rows(
     """
     if options.output:
         check_sheet(options.output, options.overwrite)
-    estimator, scores, held_out, others = chosen_method(method, params, options), None, None, None
+    estimator, scores, others = chosen_method(method, params, options), None, None
+    held_out: Any = None
     with Workspace(table, options, log) as workspace:
         source = represent(*workspace.read_corpus(for_labelling=False, **estimator._intake), log)
         source = replace(source, corpus=seeded(source.corpus, estimator.random_state))
-        if len(source.classes) > 1:
+        if source.supervision.can_teach and source.supervision.task != CLASSES:
+            scores, _, diagnostics = solve(estimator, source.corpus)
+            held_out = diagnostics.held_out_targets
+        elif source.supervision.can_teach:
             scores, _, diagnostics = solve(estimator, source.corpus)
             held_out = cross_validated(
                 Assessment.of(diagnostics, []), estimator, source.corpus, baseline=False
@@ -83,7 +89,8 @@ def suggest_rows(
             others = find_others(source, scores)
         sheet = make_worksheet(source, scores, held_out, others, options.budget, options.show_cols)
     if options.output:
-        write_sheet(sheet, options.output, options.overwrite, source.inputs.weak.allowed or source.classes.to_pylist())
+        offered = (source.inputs.weak.allowed or source.classes.to_pylist()) * (source.supervision.task != NUMBER)
+        write_sheet(sheet, options.output, options.overwrite, offered)
     return from_arrow(sheet, table)
 
 
@@ -125,11 +132,14 @@ def _fit(
             else None
         )
         cache = StageCache(log, *(prepared(name, workspace.engine) for name in (options.stages, options.save_graph)))
-        labelled = label_tables(tables, inputs, estimator, options.part(Outputs), log, cache, hold)
+        vet = partial(_refuse_for_task, options, gate)
+        labelled = label_tables(tables, inputs, estimator, options.part(Outputs), log, cache, hold, vet)
         if options.explain:
             with log.stage("explain"):
                 labelled = with_explanations(labelled, options.output_prefix + BECAUSE)
-        run = Result(workspace, estimator, labelled, summary)
+        run = (Result if labelled.source.supervision.task == CLASSES else TargetResult)(
+            workspace, estimator, labelled, summary
+        )
         stack.pop_all()
         stack.push(lambda kind, *_: run.close() if kind not in (None, GateError) else None)
         report = run.report(options.report_cols, checked) if options.report else None
@@ -157,3 +167,12 @@ def _refuse_early(method: Method, options: Options) -> None:
         raise InputError("a report and saved stages need the rows' features, which a learner of raw text keeps inside")
     if (options.sequence_col or options.order_col) and not method.takes_sequences:
         raise InputError(f"{type(method).__name__} has no use for `sequence_col` or `order_col`; the method hmm has")
+
+
+def _refuse_for_task(options: Options, gate: Gate | None, task: str) -> None:
+    if gate:
+        gate.require(task)
+    if task != CLASSES and (options.steady or options.explain):
+        raise InputError("`steady` and `explain` are for classes, not for tags or a number")
+    if task != NUMBER and options.coverage is not None:
+        raise InputError("`coverage` is of a number's intervals; if the labels are numbers, pass `task='number'`")

@@ -84,7 +84,7 @@ def predict(model: Any, table: Any, *, options: Options, log: RunLog) -> Any:
         ship_encoders(fitted.featurizer, workspace.engine.ship)
         results = _predicted(tables, 0, fitted, outputs).keep()
         if not options.output:
-            return workspace.extended(results, schema, fitted.label_col)
+            return workspace.extended(results, schema, None if fitted.form else fitted.label_col)
         return Written(results.map(_sources, outputs=outputs).sum(), workspace.write(results, options.output, options))
 
 

@@ -34,10 +34,12 @@ from sslspark.quality.audit import Audit, OtherOutputError
 from sslspark.quality.causes.explanation import explained
 from sslspark.quality.gate import Gate
 from sslspark.quality.inferred import look_up, numbers_of
+from sslspark.quality.limits import Check
 from sslspark.quality.others import find_others
 from sslspark.quality.previous import published
 from sslspark.quality.report import Report
 from sslspark.quality.suspects import Suspects, find_suspects
+from sslspark.quality.targets.measures import Figure, figure_table
 from sslspark.quality.worksheet import make_worksheet
 from sslspark.table_corpus import TableCorpus
 
@@ -62,6 +64,8 @@ class Result:
         The dictionary that `summary="FILE.json"` writes.
     accuracy, interval
         The estimate for the inferred rows and its 95% interval; None if the labels allow none.
+    measures
+        A table of the task's estimates with their 95% limits, such as the F1 of tags or the error of a number.
     per_class
         Each class's precision and recall, with their 95% limits.
     suspects
@@ -73,13 +77,17 @@ class Result:
     def __init__(self, workspace: Workspace, method: Method, labelled: Labelled, summary: Summary):
         self._workspace, self._method, self._labelled = workspace, method, labelled
         self._log, self._summary = summary.log, summary
+        summary.columns, summary.diagnostics = labelled.source.column_account, labelled.diagnostics
+        summary.encoder = encoder_of(labelled.source.featurizer)
+        self._assess()
+        self.close = weakref.finalize(self, workspace.__exit__, None, None, None)
+
+    def _assess(self) -> None:
+        labelled, summary = self._labelled, self._summary
         self._counts = summary.counts = Counts.of(labelled.source, labelled.scores, summary.options.part(Outputs))
         classes = labelled.source.classes.to_pylist()
         summary.assessment = Assessment.of(labelled.diagnostics, classes, self._counts.n_given > 0)
-        summary.columns, summary.diagnostics = labelled.source.column_account, labelled.diagnostics
-        summary.encoder = encoder_of(labelled.source.featurizer)
         summary.others = find_others(labelled.source, labelled.scores)
-        self.close = weakref.finalize(self, workspace.__exit__, None, None, None)
 
     def __enter__(self) -> Self:
         return self
@@ -88,15 +96,15 @@ class Result:
         self.close()
 
     def __repr__(self) -> str:
-        title = f"{self._labelled.model.method} on the {self._workspace.engine.name} engine"
-        return summary_text(title, self._summary, self._counts, self._assessment)
+        return summary_text(self._title, self._summary, self._counts, self._assessment)
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
     @cached_property
     def table(self) -> Any:
-        return self._workspace.extended(self._rows, self._labelled.schema, self._source.columns.label_col)
+        typed_like = None if self._source.form else self._source.columns.label_col
+        return self._workspace.extended(self._rows, self._labelled.schema, typed_like)
 
     @cached_property
     def model(self) -> Method:
@@ -109,11 +117,15 @@ class Result:
 
     @property
     def accuracy(self) -> float | None:
-        return estimate.accuracy if (estimate := self._validated().estimate) else None
+        return figure.value if (figure := self._figures().get("accuracy")) else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return estimate.interval() if (estimate := self._validated().estimate) else None
+        return (figure.low, figure.high) if (figure := self._figures().get("accuracy")) else None
+
+    @property
+    def measures(self) -> Any:
+        return from_arrow(figure_table(list(self._figures().values())), self._workspace.table)
 
     @property
     def per_class(self) -> Any:
@@ -180,9 +192,7 @@ class Result:
         """As `sslspark.suggest_rows`, without another fit."""
         OPTIONS["budget"].checked(budget, "`budget`")
         source = replace(self._source, corpus=seeded(self._source.corpus, self._method.random_state))
-        sheet = make_worksheet(
-            source, self._labelled.scores, self._validated().held_out, self._summary.others, budget, show_cols
-        )
+        sheet = make_worksheet(source, self._labelled.scores, self._held_out(), self._summary.others, budget, show_cols)
         return from_arrow(sheet, self._workspace.table)
 
     def explain(self, ids: Any) -> Any:
@@ -229,6 +239,20 @@ class Result:
     def _assessment(self) -> Assessment:
         return cast(Assessment, self._summary.assessment)
 
+    @property
+    def _title(self) -> str:
+        return f"{self._labelled.model.method} on the {self._workspace.engine.name} engine"
+
+    def _figures(self) -> dict[str, Figure]:
+        estimate = self._validated().estimate
+        return {"accuracy": Figure("accuracy", estimate.accuracy, *estimate.interval())} if estimate else {}
+
+    def _held_out(self) -> Any:
+        return self._validated().held_out
+
+    def _checks(self, gate: Gate, log: RunLog) -> list[Check]:
+        return gate.check(self._labelled, log, self._summary.others)
+
     def _validated(self) -> Assessment:
         """A method that left no out-of-fold predictions is cross-validated when they are first needed."""
         if self._assessment.untested == NOT_TRIED:
@@ -242,8 +266,9 @@ class Result:
         return self._labelled.source
 
     def _enforce(self, gate: Gate, log: RunLog) -> None:
+        gate.require(self._source.supervision.task)
         with self._log.stage("gate"):
-            self._summary.checks = gate.check(self._labelled, log, self._summary.others)
+            self._summary.checks = self._checks(gate, log)
         if failed := dict.fromkeys(check.finding for check in self._summary.checks if check.passed is False):
             error = GateError(f"the quality gate failed, so nothing was published: {'; '.join(failed)}")
             error.result = self

@@ -52,4 +52,6 @@ def chosen_method(method: str | Method, params: dict[str, Any], options: Options
         for close in get_close_matches(name, OPTIONS.keys() - {name}, 1, 0.75):
             raise InputError(f"there is no keyword or parameter {name!r}; did you mean `{close}`?")
     seed = {"random_state": options.seed} if isinstance(method, str) or options.seed != 0 else {}
-    return make_method(method, seed | params)
+    said = {name: value for name in ("task", "coverage") if (value := getattr(options, name)) != OPTIONS[name].default}
+    estimator = make_method(method, seed | params)
+    return estimator.set_params(**said) if estimator.takes_targets else estimator

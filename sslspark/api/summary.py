@@ -26,6 +26,7 @@ from sslspark.quality.assessment import Assessment, Counts
 from sslspark.quality.estimate import Estimate, class_record
 from sslspark.quality.limits import Check
 from sslspark.quality.others import Others
+from sslspark.quality.targets.account import TargetAccount
 from sslspark.version import __version__
 
 FORMAT = "sslspark-summary/1"
@@ -45,6 +46,7 @@ class Summary:
     assessment: Assessment | None = None
     columns: dict[str, Any] | None = None
     encoder: dict[str, Any] | None = None
+    targets: TargetAccount | None = None  # in place of those two, for tags or a number
     others: Others | None = None
     diagnostics: Diagnostics = Diagnostics()
     checks: list[Check] = field(default_factory=list)
@@ -84,6 +86,7 @@ class Summary:
             "parameters": self.parameters,
             "versions": _versions(),
             "engine": self.engine and {"name": self.engine.name, "cores": self.engine.cores},
+            "task": self.counts and "classes",
             "counts": self.counts and _counts(self.counts),
             "estimated_accuracy": _accuracy(assessment.estimate) if assessment and assessment.estimate else None,
             "no_estimate": assessment and assessment.no_estimate and spelt(assessment.no_estimate),
@@ -99,6 +102,9 @@ class Summary:
             "seconds": {**log.seconds, "total": log.elapsed()},
             "warnings": [spelt(str(warning)) for warning in log.warnings],
         }
+        if self.targets:
+            record = self.targets.record(self.diagnostics.thresholds)
+            content |= {name: spelt(value) if isinstance(value, str) else value for name, value in record.items()}
         return _strict(content)
 
     def _write(self, status: Status | None, error: str | None = None) -> None:

@@ -77,13 +77,14 @@ class Workspace:
 
     def read_corpus(self, **more: Any) -> tuple[Blocks[pa.Table], Inputs]:
         options = self.options
+        more |= {"task": options.task} if options.task != "auto" else {}
         with self.log.stage("read"):
             rules = () if options.rules is None else read_rules(self._listing(options.rules))
             inputs = Inputs(
                 options.part(Columns),
-                options.unlabeled,
-                [self.sheet(table) for table in as_list(options.labels) if not isinstance(table, str) or table],
-                None if options.edges is None else self.blocks(options.edges),
+                unlabeled=options.unlabeled,
+                labels=[self.sheet(table) for table in as_list(options.labels) if not isinstance(table, str) or table],
+                edges=None if options.edges is None else self.blocks(options.edges),
                 ordered=self.ordered,
                 weak=WeakSources(self.taxonomy(), rules, options.other, options.unlabeled),
                 accept_labels=options.accept_labels,

@@ -38,7 +38,7 @@ class Repeatable(argparse.Action):
 
 
 def add_flags(parser: argparse.ArgumentParser, sections: Mapping[str, str]) -> None:
-    types: dict[str, Any] = {"N": int, "P": float, "RATE": float}
+    types: dict[str, Any] = {"N": int, "P": float, "RATE": float, "X": float}
     for title, names in sections.items():
         group = parser.add_argument_group(title)
         if title == "method":

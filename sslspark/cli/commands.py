@@ -66,7 +66,9 @@ def audit(arguments: argparse.Namespace) -> None:
         f"wrote {arguments.output}: {len(sheet):,} random rows of those that were inferred",
         "draw_weight" in sheet.column_names
         and "Rare classes were drawn more often. Keep the column `draw_weight`, which allows for that.",
-        "From the top, put yes or no under `correct`, or the right label under `label`.",
+        "From the top, put yes or no under `correct`, or the right label under `label`."
+        if "correct" in sheet.column_names
+        else "From the top, put the true number under `label`.",
         f"Then run this command with --checked {arguments.output} in place of --output.",
     )
 

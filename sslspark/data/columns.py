@@ -9,6 +9,7 @@ from sslspark.errors import InputError
 from sslspark.params import as_list
 
 OUTPUT_COLUMNS = ("prediction", "confidence", "label_source")
+NUMBER_COLUMNS = ("prediction", "lower", "upper", "label_source")
 BECAUSE = "because"
 NAMES_SHOWN = 12
 

@@ -41,7 +41,7 @@ def transduced(
     scores = scores.map(Scores.weighted, class_weights=weights)
     if space is None:
         return scores, None
-    votes = own.weighted(weights).clamped(sample.y)
+    votes = own.weighted(weights).clamped(sample.y) if corpus.supervision.targets is None else own
     model = adopters = Landmarks.of(space, sample.X, votes, corpus.n_classes)
     if adopt and unreached:
         if (step := model.votes.shape[0] // max(FEWEST_ADOPTERS, ADOPTION_PAIRS // unreached)) > 1:

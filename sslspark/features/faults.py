@@ -61,6 +61,12 @@ def fault_of(name: str, values: np.ndarray, sample: ScreenedRows, is_number: boo
     return (_identity(words, values, sample, named) if is_number else None) or _leak(words, values, sample)
 
 
+def copies_number(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether a column equals the labels, which are NaN where there is none."""
+    given = ~np.isnan(labels)
+    return len(np.unique(labels[given])) >= NEIGHBOURS and bool(np.isclose(values[given], labels[given]).mean() > 0.95)
+
+
 def fault_of_dates(seconds: np.ndarray, sample: ScreenedRows) -> str | None:
     """Nothing that the labels of one period teach about dates holds in another."""
     filled = np.isfinite(seconds)

@@ -16,10 +16,12 @@ from sslspark.data.values import is_numeric, parse_numbers, tidy
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.features.faults import (
+    COPY,
     MARKS_LABELLED,
     NESTED,
     UNRELATED,
     ScreenedRows,
+    copies_number,
     fault_of,
     fault_of_dates,
     indicators,
@@ -33,6 +35,8 @@ from sslspark.features.tabular import CATEGORY_LENGTH, CategoryColumn, NumberCol
 from sslspark.features.terms import count_terms
 from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
+from sslspark.supervision.targets import Supervision
+from sslspark.supervision.tasks import NUMBER
 
 UNVARYING = "it is constant, or never repeats a category"
 ROLES = {NumberColumn: "number", CategoryColumn: "category", VectorColumn: "vector"}
@@ -45,10 +49,9 @@ class Screening(NamedTuple):
 
 def screened(
     blocks: Blocks[TableBlock],
-    labels: Blocks[np.ndarray],
+    supervision: Supervision,
     columns: Columns,
     n_rows: int,
-    n_labelled: int,
     log: RunLog,
     places: Blocks[np.ndarray] | None = None,
 ) -> tuple[Columns, Screening]:
@@ -56,9 +59,14 @@ def screened(
     kept = listed_columns(columns.features, columns.keep_cols or [], "`keep_cols`")
     if columns.features in ([], [columns.features_col], list(columns.text_col or [])[:1]):
         return columns, Screening({}, [])
+    labels, n_labelled, targets = supervision.labels, int(supervision.counts.sum()), supervision.targets
     parts = blocks.map(_sample, labels, names=columns.features, n_rows=n_rows, n_labelled=n_labelled).collect()
     numbers, y, tables = zip(*parts, strict=True)
     sample = ScreenedRows(np.concatenate(numbers), np.concatenate(y), columns.label_col or "label")
+    measured = None
+    if targets is not None:
+        measured = np.append(targets.values, [np.nan])[sample.y] if targets.task == NUMBER else None
+        sample = sample._replace(y=targets.strata(supervision.counts)[sample.y])
     if places:
         stored = blocks.map(
             lambda block, own, chosen: own[np.isin(block.numbers, chosen)], places, chosen=sample.numbers
@@ -73,6 +81,8 @@ def screened(
 
     def fault_in(name: str) -> str | None:
         values, is_number = _values(table[name])
+        if measured is not None and is_number and copies_number(values, measured):
+            return COPY
         if fault := fault_of(name, values, sample, is_number, name not in unnamed):
             return fault
         if name in dates and name in unnamed:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from sslspark.data.columns import OUTPUT_COLUMNS
+from sslspark.data.columns import NUMBER_COLUMNS, OUTPUT_COLUMNS
 from sslspark.data.vectors import SPARSE_VECTOR
 from sslspark.errors import InputError
 from sslspark.io.formats import SEPARATORS, suffix_of
@@ -98,7 +98,7 @@ def _is_labelled(names: Sequence[str], last: str) -> bool:
     # A catalog may change the letter case, and a prefix may have been guarded.
     *names, last = (name.lower().lstrip("' ") for name in (*names, last))
     for prefix in (name.removesuffix(OUTPUT_COLUMNS[-1]) for name in names if name.endswith(OUTPUT_COLUMNS[-1])):
-        added = {prefix + name for name in OUTPUT_COLUMNS}
-        if added <= set(names) and (last in added or last.startswith(f"{prefix}probability_")):
-            return True
+        for added in ({prefix + name for name in own} for own in (OUTPUT_COLUMNS, NUMBER_COLUMNS)):
+            if added <= {*names, last} and (last in added or last.startswith(f"{prefix}probability_")):
+                return True
     return False

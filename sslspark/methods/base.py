@@ -13,7 +13,7 @@ from sslspark.errors import InputError
 from sslspark.graph.build import GraphSettings
 from sslspark.methods.fit import Estimator
 from sslspark.params import Rule, check_parameters, declared, integer, one_of, param
-from sslspark.registry import method_class
+from sslspark.registry import method_class, require_task
 
 ATTRIBUTES = {
     "classes_": "the labels, sorted",
@@ -54,6 +54,8 @@ class Method(Estimator):
         check_parameters(self)
         corpus.supervision.require_classes()
         name = type(self).__name__
+        if corpus.supervision.targets is not None and not self.takes_targets:
+            require_task(name, corpus.supervision.task)
         if corpus.engine.distributed and not self.distributed:
             raise InputError(f"{name} runs on the local engine only")
         if corpus.graph is not None and not self.takes_graph:
@@ -79,10 +81,14 @@ class Method(Estimator):
         return False
 
     @property
-    def _intake(self) -> dict[str, bool]:
+    def _intake(self) -> dict[str, Any]:
         """What it takes beyond plain features and trusted labels, as fields of `Inputs`."""
         sorts = not (self.takes_sequences or self.reads_in_order or self._names_rows)
-        return {"weighs": self.weighs_evidence, "blends": self.blends_inputs, "sorts": sorts}
+        tasks = {
+            "task": vars(self).get("task", "auto"),
+            "only_classes": None if self.takes_targets else type(self).__name__,
+        }
+        return {"weighs": self.weighs_evidence, "blends": self.blends_inputs, "sorts": sorts, **tasks}
 
     @property
     def _names_rows(self) -> bool:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from sslspark.arrays import as_matrix, even_starts
 from sslspark.corpus import Corpus
 from sslspark.decision.model import Fit
-from sslspark.engine import LocalEngine
+from sslspark.engine import Blocks, LocalEngine
 from sslspark.errors import InputError
 from sslspark.features.faults import refuse_faulty_columns
 from sslspark.graph.conversions import graph_from_matrix
@@ -22,19 +22,38 @@ from sslspark.methods.frames import is_mixed, read_frame
 from sslspark.persistence.estimators import as_table_model, table_scores
 from sslspark.persistence.model import TableModel
 from sslspark.pipeline import solve, solve_table
+from sslspark.registry import require_task
 from sslspark.scores import Scores
+from sslspark.supervision.array_tasks import Encoded, array_task, without_lists
 from sslspark.supervision.arrays import decode_labels, vetted_labels
+from sslspark.supervision.tasks import CLASSES
 
 FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
     blends_inputs: ClassVar[bool] = False  # an embedding with terms, text with columns, and features with edges
+    takes_targets: ClassVar[bool] = False  # tags and numbers
     _table_model: TableModel | None = None  # if it was fitted on a table's columns
 
     def _learn(self, corpus: Corpus) -> Fit:
         """Solve for the corpus, on any engine."""
         raise NotImplementedError
+
+    def _solution(self, corpus: Corpus) -> Fit:
+        """For whichever task the corpus sets."""
+        return self._learn(corpus)
+
+    def _encoded(self, y: Any, classes: Any, other: Any) -> Encoded:
+        if (task := array_task(y)) != CLASSES:
+            require_task(type(self).__name__, task)
+        return Encoded(*vetted_labels(column_or_1d(without_lists(y), warn=True), classes, other=other))
+
+    def _describe(self, corpus: Corpus, scores: Blocks[Any], encoded: Encoded) -> None:
+        """Set the attributes of the fitted rows."""
+        self.classes_, self.scores_ = corpus.supervision.classes, Scores.stack(scores.collect())
+        winners, self.confidence_ = self.scores_.winners()
+        self.transduction_ = decode_labels(self.classes_, winners)
 
     def fit(self, X: Any, y: Any, graph: Any = None, *, classes: Any = None) -> Self:
         """Label every row. In y, -1, None or NaN marks an unlabeled row.
@@ -60,7 +79,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         # A fit sets only the attributes that its labels support, and must not show an earlier fit's others.
         for name in [name for name in vars(self) if name.endswith("_") or name == "_table_model"]:
             delattr(self, name)
-        found, codes = vetted_labels(column_or_1d(y, warn=True), classes, other=other)
+        found, codes, targets, _ = encoded = self._encoded(y, classes, other)
         if is_frame := is_mixed(X):
             validate_data(self, X, skip_check_array=True)
         elif X is None and graph is not None:
@@ -69,10 +88,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
             X = as_matrix(validate_data(self, X, **FEATURES))
         check_consistent_length(X, codes)
         if hasattr(self, "feature_names_in_") and not is_frame:
-            refuse_faulty_columns(X, codes, self.feature_names_in_.tolist())
+            refuse_faulty_columns(X, encoded.strata, self.feature_names_in_.tolist())
         with LocalEngine() as engine:
-            source = read_frame(engine, X, codes, found, self.blends_inputs) if is_frame else None
-            corpus = source.corpus if source else Corpus.from_arrays(engine, X, codes, found)
+            source = read_frame(engine, X, encoded, self.blends_inputs) if is_frame else None
+            corpus = source.corpus if source else Corpus.from_arrays(engine, X, codes, found, targets)
             if graph is not None:
                 corpus = replace(corpus, graph=graph_from_matrix(corpus, graph))
             corpus = extend(corpus) if extend else corpus
@@ -80,12 +99,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 solve_table(self, replace(source, corpus=corpus)) if source else (solve(self, corpus), None)
             )
             scores, self.model_, diagnostics = solved
-            self.scores_ = Scores.stack(scores.collect())
-        self.classes_ = corpus.supervision.classes
+            self._describe(corpus, scores, encoded)
         self.sparse_input_ = sp.issparse(X)
         self.seconds_ = corpus.log.seconds
-        winners, self.confidence_ = self.scores_.winners()
-        self.transduction_ = decode_labels(self.classes_, winners)
         self.__dict__.update({f"{name}_": value for name, value in diagnostics.values().items()})
         if source:
             self._table_model = as_table_model(self, source, vocabulary)
@@ -111,7 +127,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "model_")
         as_table_model(self).save(path, overwrite)
 
-    def _scores(self, X: Any) -> Scores:
+    def _scores(self, X: Any) -> Any:
         check_is_fitted(self, "model_")
         if self.model_ is None:
             raise InputError("this model was fitted on a graph without features, so it cannot place new rows")
@@ -121,7 +137,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         with LocalEngine() as engine:
             starts = even_starts(X.shape[0], engine.block_count(X.shape[0]))
             parts = engine.scatter([X[start:stop] for start, stop in pairwise(starts)])
-            return Scores.stack(parts.map(self.model_.scores).collect())
+            scores = parts.map(self.model_.scores).collect()
+        return type(scores[0]).stack(scores)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from sslspark.data.columns import Columns, find_column
@@ -14,6 +13,7 @@ from sslspark.log import RunLog
 from sslspark.params import as_list
 from sslspark.pipeline import represent
 from sslspark.scores import UNLABELED
+from sslspark.supervision.array_tasks import Encoded
 from sslspark.table_corpus import Inputs, TableCorpus
 
 CODES = "y (as codes)"
@@ -28,12 +28,15 @@ def is_mixed(X: Any) -> bool:
     return any(column.null_count or not is_numeric(column.type) for column in to_arrow(X).columns)
 
 
-def read_frame(engine: Engine, X: Any, codes: np.ndarray, classes: np.ndarray, blends: bool) -> TableCorpus:
+def read_frame(engine: Engine, X: Any, labels: Encoded, blends: bool) -> TableCorpus:
     table = to_arrow(X)
     # An estimator knows rows by their place, so ids may repeat, as after resampling. They are no feature.
     table = table.drop_columns(as_list(find_column(table.column_names, "id")))
-    table = table.append_column(CODES, pa.array(codes, mask=codes == UNLABELED))
+    table = table.append_column(CODES, pa.array(labels.strata, mask=labels.codes == UNLABELED))
     inputs = Inputs(Columns(label_col=CODES), for_labelling=False, ordered=True, blends=blends, accept_labels=True)
     source = represent(split_table(engine, table), inputs, RunLog())
-    corpus = replace(source.corpus, supervision=replace(source.corpus.supervision, classes=classes))
+    corpus = replace(source.corpus, supervision=replace(source.corpus.supervision, classes=labels.classes))
+    if labels.targets is not None:
+        parts = {"counts": labels.counts, "targets": labels.targets}
+        corpus = corpus.relabelled(lambda rows: labels.codes[rows.numbers], **parts)
     return replace(source, corpus=corpus, columns=replace(source.columns, label_col=None))

@@ -11,11 +11,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sklearn import exceptions
 
-from sslspark.arrays import hash64, to_dense
+from sslspark.arrays import hash64, row_hashes, to_dense
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.blocks import TableBlock
 from sslspark.data.dataset import Dataset, Vectors
 from sslspark.data.joins import taken
+from sslspark.decision.estimates import Estimates
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.features.featurizers import Featurizer, ship_encoders
@@ -164,10 +165,11 @@ class StageCache:
     def solve(self, method: Any, corpus: Corpus, compute: Callable[[], tuple]) -> tuple:
         """`compute` gives the scores, the model and the diagnostics."""
         starts, stored = corpus.starts, self._log.stored
+        stack = Scores.stack if corpus.supervision.targets is None else Estimates.stack
 
         def load(head: tuple, parts: list[Part]) -> tuple:
             indices = corpus.supervision.labels.indices()
-            scores = indices.map(read_rows, starts=starts, parts=parts, stored=head[0], stack=Scores.stack)
+            scores = indices.map(read_rows, starts=starts, parts=parts, stored=head[0], stack=stack)
             return _checked(scores.keep()), *head[1:]
 
         if self._folder and (key := self._solve_key(method, corpus)):
@@ -193,6 +195,8 @@ class StageCache:
                 part and of_arrays(part, corpus.starts) for part in (corpus.supervision.labels, corpus.steps)
             )
             classes = list(map(repr, corpus.supervision.classes.tolist()))
+            if (targets := corpus.supervision.targets) is not None:
+                classes += [targets.task, fingerprint(row_hashes(targets.values))]
             graph = corpus.graph and corpus.graph.given and of_edges(corpus.graph.given)
             weak = corpus.supervision.weak and of_weak_evidence(corpus.supervision.weak, corpus.starts)
             more = vars(corpus.layout), corpus.layout.has_supplement and of_supplement(corpus.blocks)

@@ -1,7 +1,7 @@
 """Between a fitted scikit-learn estimator and the model that every interface saves."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,9 @@ from sslspark.features.featurizers import Featurizer, VectorColumn
 from sslspark.features.inference import NamedNumbers, Unprocessed
 from sslspark.persistence.model import TableModel, describe
 from sslspark.registry import method_class
-from sslspark.scores import Scores
+from sslspark.supervision.forms import LabelForm
+from sslspark.supervision.task_labels import NO_CLASSES
+from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
 from sslspark.table_corpus import TableCorpus
 
 
@@ -25,15 +27,18 @@ def as_table_model(
     estimator: Any, source: TableCorpus | None = None, vocabulary: Vocabulary | None = None
 ) -> TableModel:
     """`source` is the table that it has just been fitted on, if any."""
-    loaded, classes = estimator._table_model, pa.array(estimator.classes_.tolist())
+    loaded, task = estimator._table_model, vars(estimator).get("task_", CLASSES)
+    classes = NO_CLASSES if task == NUMBER else pa.array(estimator.classes_.tolist())
     # Learning on from a stream may have added classes.
     if loaded and loaded.classes.to_pylist() == classes.to_pylist():
         return replace(loaded, model=estimator.model_)
     origin, labels = source or loaded, plain(pa.chunked_array([classes]))
     featurizer, columns = (origin.featurizer, origin.columns) if origin else _inputs_of(estimator)
-    described = labels, classes.type, marker_of(-1, labels.type), {} if origin else _attributes(estimator)
+    kind = {TAGS: pa.list_(classes.type), NUMBER: pa.float64()}.get(task, classes.type)
+    described = labels, kind, marker_of(-1, labels.type), {} if origin else _attributes(estimator)
     model = TableModel(*describe(estimator), estimator.model_, featurizer, columns, *described)
-    return replace(model, vocabulary=vocabulary, supplement=origin.supplement if origin else None)
+    form = None if task == CLASSES else LabelForm(task)
+    return replace(model, vocabulary=vocabulary, supplement=origin.supplement if origin else None, form=form)
 
 
 def as_estimator(saved: TableModel, kind: Any = None) -> Any:
@@ -44,10 +49,14 @@ def as_estimator(saved: TableModel, kind: Any = None) -> Any:
         "_table_model": saved,
     }
     estimator.__dict__.update(saved.attributes or from_table, model_=saved.model)
+    if saved.task != CLASSES:
+        estimator.task_ = saved.task
+    if saved.task == TAGS and saved.model:
+        estimator.thresholds_ = cast(Any, saved.model).decider.thresholds
     return estimator
 
 
-def table_scores(saved: TableModel, X: Any) -> Scores | None:
+def table_scores(saved: TableModel, X: Any) -> Any:
     """The scores of rows in the form of the table that was fitted, or None if X is the features themselves."""
     names = saved.columns.features
     headers = list(map(str, getattr(X, "column_names", getattr(X, "columns", []))))
@@ -65,7 +74,8 @@ def table_scores(saved: TableModel, X: Any) -> Scores | None:
         columns = dict(zip(names, rows.T, strict=True))
     table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
     parts = spans(len(table), len(table) if saved.sequential else BLOCK_ROWS)
-    return Scores.stack([saved.scores(saved.block(table[part], part.start)) for part in [*parts] or [slice(0, 0)]])
+    scores = [saved.scores(saved.block(table[part], part.start)) for part in [*parts] or [slice(0, 0)]]
+    return type(scores[0]).stack(scores)
 
 
 def _inputs_of(estimator: Any) -> tuple[Featurizer, Columns]:
@@ -86,7 +96,7 @@ def _inputs_of(estimator: Any) -> tuple[Featurizer, Columns]:
 
 def _attributes(estimator: Any) -> dict[str, Any]:
     """The fitted attributes that describe the whole fit or its classes, and none that describes the fitted rows."""
-    by_class = {len(estimator.classes_)}
+    by_class = {len(getattr(estimator, "classes_", ()))}
     return {
         name: value
         for name, value in vars(estimator).items()

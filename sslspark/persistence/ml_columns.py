@@ -1,22 +1,25 @@
 """Predictions in Spark ML's form. This runs on the workers, which need not import pyspark.ml for it."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from sslspark.decision.estimates import Tagged
 from sslspark.decision.predictions import Outputs
 from sslspark.features.featurizers import ML_VECTOR_FIELDS, as_vectors
 from sslspark.persistence.model import TableModel
 from sslspark.persistence.whole_sequences import sorted_sequences
 from sslspark.scores import CLASSES_KEPT, UNLABELED, Scores
+from sslspark.supervision.tasks import CLASSES, NUMBER
 
 
 def ml_batches(
     model: TableModel,
     names: list[str],
-    wanted: list[int],
+    wanted: list[str],
     least: float,
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
@@ -25,21 +28,28 @@ def ml_batches(
     tables: Iterable[pa.Table] = (pa.Table.from_batches([batch]).rename_columns(names) for batch in batches)
     for table in sorted_sequences(tables, model) if model.sequential else tables:
         columns = _columns(model, table, least)
-        added = [columns[index] for index in wanted]
+        added = [columns[name] for name in wanted]
         yield from pa.table([*table.columns, *added], schema.names).cast(schema).to_batches()
 
 
-def _columns(model: TableModel, table: pa.Table, least: float) -> list[pa.Array]:
-    """Prediction, confidence, source and probabilities; then the model's own prediction and probabilities."""
-    block, n_classes = model.block(table), len(model.classes)
-    own, (codes, classes) = model.scores(block), model.given(block)
-    clamped, outputs = own.clamped(codes), Outputs(min_confidence=least)
-    decided = outputs.columns(
-        clamped, codes, classes, outputs.schema([], classes, classes.type), model.hierarchy
-    ).columns
-    winners = own.winners()[0]
-    predictions = classes.take(pa.array(winners, mask=winners == UNLABELED))
-    return [*decided, _vectors(clamped, n_classes), predictions, _vectors(own, n_classes)]
+def _columns(model: TableModel, table: pa.Table, least: float) -> dict[str, pa.Array]:
+    """Those that `label` adds, and the probabilities; then the model's own prediction and probabilities."""
+    block, outputs = model.block(table), Outputs(min_confidence=least)
+    own = model.scores(block)
+    clamped, codes, classes = model.clamped(block, own)
+    schema = outputs.schema([], classes, classes.type if model.task == CLASSES else model.label_type, model.task)
+    decided = outputs.columns(clamped, codes, classes, schema, model.hierarchy)
+    columns = dict(zip(schema.names, decided.columns, strict=True))
+    columns["model_prediction"] = Outputs().columns(own, np.full(len(block), UNLABELED), classes, schema)[0]
+    if model.task != NUMBER:
+        vectors = partial(_vectors if model.task == CLASSES else _tag_vectors, n_classes=len(model.classes))
+        columns |= {"probability": vectors(clamped), "raw_prediction": vectors(own)}
+    return columns
+
+
+def _tag_vectors(estimates: Tagged, n_classes: int) -> pa.Array:
+    rows = sp.csr_matrix(estimates.probabilities[:, :n_classes], dtype=np.float64)
+    return _typed(as_vectors(rows.sorted_indices()).flatten())
 
 
 def _vectors(scores: Scores, n_classes: int) -> pa.Array:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
 
-from sslspark.data.blocks import TableBlock, append_columns, where
+from sslspark.data.blocks import TableBlock, append_columns, is_text, where
 from sslspark.data.columns import Columns, find_column, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
 from sslspark.data.layout import Supplemented
 from sslspark.data.values import convert, marker_of, without_marks
+from sslspark.decision.estimates import Bounded, Tagged
 from sslspark.decision.model import Model
 from sslspark.decision.predictions import Outputs
 from sslspark.decision.vocabulary import Vocabulary
@@ -28,8 +30,12 @@ from sslspark.persistence.location import folder_at
 from sslspark.persistence.store import Folder, check_free, read_folder, write_folder
 from sslspark.registry import CLASS_NAMES, METHODS
 from sslspark.scores import UNLABELED, Scores
+from sslspark.supervision.forms import LabelForm
 from sslspark.supervision.hierarchy import Hierarchy
 from sslspark.supervision.rules import LabelRules
+from sslspark.supervision.tag_lists import NO_TAGS, is_list
+from sslspark.supervision.task_labels import targets_of
+from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
 from sslspark.supervision.voters import Voters
 from sslspark.table_corpus import TableCorpus
 
@@ -52,6 +58,7 @@ class TableModel:
     voters: Voters | None = None
     hierarchy: Hierarchy | None = None
     supplement: Supplement | None = None
+    form: LabelForm | None = None  # how a cell is read, unless it is a plain class
 
     @classmethod
     def of(cls, method: Any, model: Model | None, source: TableCorpus, vocabulary: Vocabulary | None) -> "TableModel":
@@ -69,6 +76,7 @@ class TableModel:
             voters=source.settled.voters if source.settled else None,
             hierarchy=source.hierarchy,
             supplement=source.supplement,
+            form=source.form,
         )
 
     @classmethod
@@ -92,6 +100,10 @@ class TableModel:
         write_folder(folder_at(path), {"model": self, **beside}, spark_class, overwrite)
 
     @property
+    def task(self) -> str:
+        return self.form.task if self.form else CLASSES
+
+    @property
     def sequential(self) -> bool:
         """Whether a row's label depends on the rest of its sequence, so that sequences must be given whole."""
         return self.columns.has_steps and getattr(self.model, "takes_steps", False)
@@ -110,15 +122,14 @@ class TableModel:
     def added_schema(self, schema: pa.Schema, outputs: Outputs) -> pa.Schema:
         """The columns to add to such a table. It is refused if it lacks a feature, or has one of their names."""
         self.find_columns(schema.names)
-        return outputs.schema(schema.names, self.classes, self.typed_like(schema).label_type)
+        return outputs.schema(schema.names, self.classes, self.typed_like(schema).label_type, self.task)
 
     def predict(self, table: pa.Table, outputs: Outputs | None = None, start: int = 0) -> pa.Table:
         """The table with the columns that `sslspark.label` adds. `start` rows came before it."""
         outputs = outputs or Outputs()
         added = self.added_schema(table.schema, outputs)
         block = self.block(table, start)
-        codes, classes = self.typed_like(table.schema).given(block)
-        scores = self.scores(block).clamped(codes)
+        scores, codes, classes = self.typed_like(table.schema).clamped(block, self.scores(block))
         return append_columns(table, outputs.columns(scores, codes, classes, added, self.hierarchy))
 
     def find_columns(self, names: Sequence[str]) -> dict[str, str]:
@@ -135,18 +146,36 @@ class TableModel:
         own = table.select(list(found.values())).rename_columns(list(found))
         return TableBlock(own, start, self.columns.id_col if self.columns.id_col in found else None)
 
-    def scores(self, block: TableBlock) -> Scores:
+    def scores(self, block: TableBlock) -> Any:
         """The model's own probabilities, whatever labels the rows have, unless those are coarse."""
         if self.model is None:
             raise InputError(NO_FEATURES)
         if len(block) == 0:
-            return Scores.blank(0, len(self.classes))
+            empty = sp.csr_matrix((0, len(self.classes)), dtype=np.float32)
+            none = {TAGS: Tagged.certain(empty), NUMBER: Bounded.certain(np.zeros((0, 1)))}
+            return none.get(self.task, Scores.blank(0, len(self.classes)))
         steps = [read_steps(block, self.columns)] if self.sequential else []
         votes = [self.voters.cast(block, self._labels(block))] if self.voters else []
         X = self.featurizer.transform(block)
         inputs = Supplemented(X, self.supplement.transform(block)) if self.supplement else X
-        scores = self.model.scores(inputs, *steps, *votes).normalised()
-        return self.vocabulary.temper(block, scores) if self.vocabulary else scores
+        scores = self.model.scores(inputs, *steps, *votes)
+        if self.task != CLASSES:
+            return scores
+        return self.vocabulary.temper(block, scores.normalised()) if self.vocabulary else scores.normalised()
+
+    def clamped(self, block: TableBlock, scores: Any) -> tuple[Any, np.ndarray, pa.Array]:
+        """The scores with the block's own labels made certain, and then as `given`."""
+        if self.task == CLASSES:
+            codes, classes = self.given(block)
+            return scores.clamped(codes), codes, classes
+        distinct = (labels := self._labels(block)).unique().drop_null()
+        codes = (
+            pc.index_in(labels, distinct).fill_null(UNLABELED).to_numpy()
+            if len(distinct)
+            else np.full(len(block), UNLABELED)
+        )
+        targets, tags = targets_of(self.task, distinct, self.classes)
+        return scores.clamped(codes, targets.values), codes, tags
 
     def given(self, block: TableBlock) -> tuple[np.ndarray, pa.Array]:
         """Each row's given label as an index into the classes, and the classes, followed by any that are new."""
@@ -160,13 +189,22 @@ class TableModel:
     def _labels(self, block: TableBlock) -> pa.Array:
         if (name := self.label_col) is None or name not in block.table.column_names:
             return pa.nulls(len(block), self.classes.type)
+        if self.form and self.task != CLASSES:
+            return self.form.read(block.column(name))
+        if is_list(block.table[name].type) or (self.form and is_text(block.table[name].type)):
+            only = (self.form or LabelForm(CLASSES)).read(block.column(name))
+            block = replace(block, table=block.table.set_column(block.table.column_names.index(name), name, only))
         return given_labels(block, name, self.classes, self.marker, self.rules)
 
     def with_columns(self, unlabeled: Any = None, accept_labels: bool = False, **columns: Any) -> "TableModel":
         """For tables that name a part differently, by the fields of `Columns`, or mark unlabeled rows otherwise."""
         named = {part: name for part, name in columns.items() if name is not None}
         changed = replace(self, columns=replace(self.columns, **named))
-        if unlabeled is not None:
+        if unlabeled is not None and self.form and self.task != CLASSES:
+            marks = tuple(map(str, as_list(unlabeled)))
+            said = NO_TAGS in marks or (self.form.empty_is_unlabeled and "" not in marks)
+            changed = replace(changed, form=replace(self.form, unlabeled=marks, empty_is_unlabeled=said))
+        elif unlabeled is not None:
             # As text where it must be, since a CSV file may mark a gap among numbers by a word.
             marker = marker_of(unlabeled, self.classes.type)
             if not all(len(marker_of(mark, self.classes.type)) for mark in as_list(unlabeled) if mark != ""):
@@ -191,7 +229,7 @@ class TableModel:
     def typed_like(self, schema: pa.Schema) -> "TableModel":
         """Predicting in the type of the table's labels, if they are numbers that can spell every class."""
         name = self.label_col and find_column(schema.names, self.label_col)
-        kind = schema.field(name).type if name else self.label_type
+        kind = schema.field(name).type if name and self.task == CLASSES else self.label_type
         if kind == self.label_type or self.hierarchy or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
             return self
         classes = convert(self.classes, kind)

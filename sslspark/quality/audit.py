@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sslspark.data.answers import spelling
 from sslspark.data.blocks import TableBlock, as_blocks, count_true, plain
-from sslspark.data.columns import BECAUSE, OUTPUT_COLUMNS, find_column, require_column
+from sslspark.data.columns import BECAUSE, NUMBER_COLUMNS, OUTPUT_COLUMNS, find_column, require_column
 from sslspark.data.values import convert
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
@@ -61,13 +61,8 @@ class Audit:
         if not (inferred := self.inferred):
             raise InputError("no row has an inferred label, so there is nothing to audit")
         drawn = inferred.draw(size, seed)
-        rows = look_up(self.blocks, drawn["number"].to_numpy(), self._shown(shown))
-        if shown is None:
-            filled = [field for field in rows.schema if rows[field.name].null_count < len(rows)]
-            legible = [field.name for field in filled if is_legible(field.type)]
-            rows = rows.select(legible[: 1 + MOST_SHOWN_BY_DEFAULT])
+        sheet = rows_to_check(self.blocks, drawn["number"].to_numpy(), self.names, self.id_col, self.prefix, shown)
         blank = pa.nulls(len(drawn), pa.string())
-        sheet = rows.add_column(0, DRAW, [np.arange(1, len(drawn) + 1)])
         for name, column in zip(ANSWER_COLUMNS, (drawn["prediction"], blank, blank), strict=True):
             sheet = sheet.append_column(name, column)
         if inferred.is_stratified:
@@ -120,14 +115,6 @@ class Audit:
             "check a sheet from `sslspark.audit_sample` from the top, and keep its columns"
         )
 
-    def _shown(self, asked: Sequence[str] | None) -> list[str]:
-        taken = {DRAW, DRAW_WEIGHT, *ANSWER_COLUMNS, (self.id_col or ROW_COLUMN).casefold()}
-        if asked is None:
-            taken |= {"features", *((self.prefix + name).casefold() for name in (*OUTPUT_COLUMNS, BECAUSE))}
-            free = (name for name in self.names if name.strip().casefold() not in taken)
-            return [name for name in free if not name.startswith(f"{self.prefix}probability_")]
-        return columns_to_show(self.names, asked, taken)
-
     def _match(self, ids: pa.Array) -> pa.Table:
         """The inferred row for each id."""
         found = pa.concat_tables(self.inferred.rows.map(with_ids, ids=ids).collect())
@@ -148,6 +135,28 @@ class Audit:
                 raise InputError(f"the row {identity!r} is in the checked file twice")
             seen.add(place)
         return found.take(places)
+
+
+def rows_to_check(
+    blocks: Blocks[TableBlock],
+    numbers: np.ndarray,
+    names: list[str],
+    id_col: str | None,
+    prefix: str,
+    shown: Sequence[str] | None,
+) -> pa.Table:
+    """Their draw, their id and the columns to judge them by."""
+    taken = {DRAW, DRAW_WEIGHT, *ANSWER_COLUMNS, (id_col or ROW_COLUMN).casefold()}
+    if shown is not None:
+        rows = look_up(blocks, numbers, columns_to_show(names, shown, taken))
+    else:
+        added = OUTPUT_COLUMNS if find_column(names, prefix + OUTPUT_COLUMNS[1]) else NUMBER_COLUMNS
+        taken |= {"features", *((prefix + name).casefold() for name in (*added, BECAUSE))}
+        free = (name for name in names if name.strip().casefold() not in taken)
+        rows = look_up(blocks, numbers, [name for name in free if not name.startswith(f"{prefix}probability_")])
+        filled = [field for field in rows.schema if rows[field.name].null_count < len(rows)]
+        rows = rows.select([field.name for field in filled if is_legible(field.type)][: 1 + MOST_SHOWN_BY_DEFAULT])
+    return rows.add_column(0, DRAW, [np.arange(1, len(numbers) + 1)])
 
 
 def with_ids(rows: pa.Table, ids: pa.Array) -> pa.Table:

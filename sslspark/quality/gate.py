@@ -1,8 +1,9 @@
 """Limits that a run's labels must meet before they are published."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
@@ -23,8 +24,16 @@ from sslspark.quality.previous import beside_previous, spelt_labels
 from sslspark.quality.truth import Truth, label_counts
 from sslspark.supervision.listed import ROW_COLUMN
 from sslspark.supervision.sources import row_keys
+from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
 
 NEEDS_OTHER = "`max_other` limits the rows that fit no class; name their label with `other`"
+Comparer = Callable[[Blocks[pa.Table], float], Check]  # with the previous run, under a limit
+TASKS_OF_LIMITS = {
+    **dict.fromkeys(("min_accuracy", "min_precision", "min_recall"), (CLASSES, TAGS)),
+    "max_other": (CLASSES,),
+    "min_f1": (TAGS,),
+    **dict.fromkeys(("max_mae", "min_coverage"), (NUMBER,)),
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,9 @@ class Gate:
     min_precision: ClassLimits = field(default_factory=dict)
     min_recall: ClassLimits = field(default_factory=dict)
     max_other: float | None = None
+    min_f1: float | None = None
+    max_mae: float | None = None
+    min_coverage: float | None = None
     truth: Truth | None = None
     previous: Blocks[pa.Table] | None = None  # labels, and ids if rows are to be matched
 
@@ -44,9 +56,14 @@ class Gate:
     def of(cls, options: Options) -> Self | None:
         limits = options.min_accuracy, options.max_share_shift, options.max_changed
         precision, recall = map(_by_class, (options.min_precision, options.min_recall))
-        if (options.audit_file is not None) != (options.min_accuracy is not None or bool(precision or recall)):
-            raise InputError("`audit_file` and `min_accuracy`, `min_precision` or `min_recall` go together; give both")
-        gate = cls(*limits, precision, recall, options.max_other)
+        others = options.min_f1, options.max_mae, options.min_coverage
+        has_limit = any(limit is not None for limit in (options.min_accuracy, *others)) or bool(precision or recall)
+        if (options.audit_file is not None) != has_limit:
+            raise InputError(
+                "`audit_file` and `min_accuracy`, `min_precision` or `min_recall` go together, as it does with "
+                "`min_f1`, `max_mae` or `min_coverage`; give both"
+            )
+        gate = cls(*limits, precision, recall, options.max_other, *others)
         if options.previous is not None and not (gate.compares or options.steady):
             raise InputError("`previous` needs `steady`, or a limit: `max_share_shift`, `max_changed` or both")
         return gate if gate.compares or options.audit_file is not None or gate.max_other is not None else None
@@ -55,6 +72,13 @@ class Gate:
     def compares(self) -> bool:
         return self.max_share_shift is not None or self.max_changed is not None
 
+    def require(self, task: str) -> None:
+        """Refuse a limit that this task has no measure for."""
+        for name, tasks in TASKS_OF_LIMITS.items():
+            if getattr(self, name) not in (None, {}) and task not in tasks:
+                own = ", ".join(f"`{name}`" for name, tasks in TASKS_OF_LIMITS.items() if task in tasks)
+                raise InputError(f"`{name}` is no limit for `task={task!r}`, which takes {own}")
+
     def against(self, audited: pa.Table | None, previous: Blocks[pa.Table] | None, columns: Columns) -> Self:
         """Take what the checks need, and refuse now what they could not use after the long work."""
         truth = None
@@ -62,6 +86,17 @@ class Gate:
             name = columns.id_col or ROW_COLUMN
             truth = Truth.of(audited, "id" if columns.id_col and not find_column(audited.column_names, name) else name)
         return replace(self, truth=truth, previous=previous)
+
+    def against_previous(self, share_shift: Comparer, changed: Comparer, log: RunLog) -> Iterator[Check]:
+        for name, limit, compare in (
+            ("share_shift", self.max_share_shift, share_shift),
+            ("changed", self.max_changed, changed),
+        ):
+            if limit is not None and self.previous is None:
+                yield (skipped := Check(name, limit, None, "there is no previous run to compare with"))
+                log.warn(f"`max_{name}` was skipped, as {skipped.finding}")
+            elif limit is not None and self.previous is not None:
+                yield compare(self.previous, limit)
 
     def check(self, labelled: Labelled, log: RunLog, others: Others | None = None) -> list[Check]:
         added, held_out, checks = labelled.added, labelled.diagnostics.held_out, []
@@ -74,15 +109,7 @@ class Gate:
                     checks.append(check_accuracy(tested, self.min_accuracy, precision, recall))
                 by_class = (("precision", precision), ("recall", recall))
                 checks += [check_classes(name, tested, limits) for name, limits in by_class if limits]
-            for name, limit, compare in (
-                ("share_shift", self.max_share_shift, _share_shift),
-                ("changed", self.max_changed, _changed),
-            ):
-                if limit is not None and self.previous is None:
-                    checks.append(Check(name, limit, None, "there is no previous run to compare with"))
-                    log.warn(f"`max_{name}` was skipped, as {checks[-1].finding}")
-                elif limit is not None and self.previous is not None:
-                    checks.append(compare(rows, self.previous, limit))
+            checks += self.against_previous(partial(_share_shift, rows), partial(_changed, rows), log)
         if self.max_other is not None:
             checks.append(_other_share(others, labelled.source.corpus.n_rows, self.max_other))
         return checks
@@ -118,7 +145,10 @@ def _share_shift(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float
 
 def _changed(rows: Blocks[pa.Table], previous: Blocks[pa.Table], most: float) -> Check:
     labels = rows.map(lambda table: table.select(["id", "label"]))
-    compared, changed = beside_previous(labels, previous).map(_count_changes).sum()
+    return change_check(*beside_previous(labels, previous).map(_count_changes).sum(), most)
+
+
+def change_check(compared: int, changed: int, most: float) -> Check:
     counts = {"compared": compared, "changed": changed}
     if compared == 0:
         return Check("changed", most, False, "no id that the previous run labelled is in the input", None, counts)

@@ -23,7 +23,9 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from sslspark.arrays import row_hashes
 from sslspark.errors import InputError
 from sslspark.scores import UNLABELED
+from sslspark.supervision.array_tasks import array_task, encode_targets
 from sslspark.supervision.arrays import encode_labels
+from sslspark.supervision.tasks import CLASSES
 from sslspark.validation.folds import assign_folds, survey
 from sslspark.validation.spacing import Spacing
 
@@ -47,37 +49,43 @@ class LabelledKFold(BaseCrossValidator):
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[np.ndarray]:
         if y is None:
             raise InputError("LabelledKFold needs y, to tell which rows are labelled")
-        labelled, labels = _labelled(y)
+        labelled, labels = _labelled(y, task := array_task(y))
         groups = _copies(X, labelled) if groups is None else np.asarray(groups)[labelled]
         if (distinct := len(np.unique(groups))) < self.n_splits:
             raise InputError(f"{self.n_splits} folds need as many distinct labelled rows, but there are {distinct}")
-        folds = assign_folds(labels, groups, self.n_splits, int(check_random_state(self.random_state).randint(2**31)))
+        strata = labels if task == CLASSES else np.zeros(len(labelled), int)
+        folds = assign_folds(strata, groups, self.n_splits, int(check_random_state(self.random_state).randint(2**31)))
         return (labelled[folds == fold] for fold in range(self.n_splits))
 
 
 def labelled_scorer(scoring: str | Callable[..., float] | None = None) -> Callable[..., float]:
     """A scorer that skips unlabeled rows. It wraps any of scikit-learn's, such as "f1_macro".
 
-    The default is accuracy, in which a row that got no label counts as wrong.
+    The default is accuracy, in which a row that got no label counts as wrong; for a number, it is R^2.
     """
     return partial(_score_labelled, _accuracy if scoring is None else get_scorer(scoring))
 
 
 def _score_labelled(scorer: Callable[..., float], estimator: Any, X: Any, y: Any) -> float:
     check_consistent_length(X, y)
-    labelled, labels = _labelled(y)
+    labelled, labels = _labelled(y, getattr(estimator, "task_", None) or array_task(y))
     if len(labelled) == 0:
         raise InputError("there is no labelled row to score; split with sslspark.LabelledKFold")
     return scorer(estimator, _safe_indexing(X, labelled), labels)
 
 
 def _accuracy(estimator: Any, X: Any, y: np.ndarray) -> float:
+    if getattr(estimator, "task_", CLASSES) != CLASSES:
+        return estimator.score(X, y)
     # scikit-learn's own refuses a -1 among labels that are strings.
     return float(np.mean(np.asarray(estimator.predict(X), object) == y))
 
 
-def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def _labelled(y: Any, task: str) -> tuple[np.ndarray, np.ndarray]:
     """The positions of the labelled rows, and their labels."""
+    if task != CLASSES:
+        labelled = np.flatnonzero(encode_targets(y, task).codes != UNLABELED)
+        return labelled, _safe_indexing(y, labelled)
     classes, codes = encode_labels(column_or_1d(y))
     labelled = np.flatnonzero(codes != UNLABELED)
     return labelled, np.array(classes.tolist())[codes[labelled]]

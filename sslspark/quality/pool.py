@@ -7,6 +7,7 @@ import numpy as np
 from sslspark.arrays import Matrix, hash_uniform, reciprocal, scale_rows, squared_norms, stack_rows, unit_length
 from sslspark.corpus import Corpus, Rows
 from sslspark.data.dataset import lowest_rows
+from sslspark.decision.estimates import Estimates
 from sslspark.engine import Blocks
 from sslspark.features.projection import Projection
 from sslspark.graph.blocks import Graph, GraphBlock
@@ -49,8 +50,10 @@ class Candidates:
         return cls(numbers[free], points[free], weights[placed[~labelled]], points[placed & labelled])
 
 
-def _doubt(scores: Scores) -> np.ndarray:
+def _doubt(scores: Scores | Estimates) -> np.ndarray:
     """The square of 1 less the margin between a row's two likeliest classes."""
+    if isinstance(scores, Estimates):
+        return scores.doubt + 1e-30
     second, first = np.sort(scores.values, axis=1)[:, -2:].T
     return np.maximum((1 - (first - second)) ** 2, LEAST_DOUBT)
 

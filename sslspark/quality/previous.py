@@ -16,12 +16,13 @@ from sslspark.engine import Blocks
 from sslspark.quality.inferred import spelt
 from sslspark.scores import UNLABELED, Scores
 from sslspark.supervision.sources import row_keys
+from sslspark.supervision.tag_lists import as_text
 from sslspark.table_corpus import TableCorpus
 
 
 def spelt_labels(column: pa.ChunkedArray) -> pa.Array:
     """Labels as text that is the same whichever format stored them."""
-    return spelt(tidy(plain(column).cast(pa.large_string())))
+    return spelt(tidy(as_text(plain(column))))
 
 
 def published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:

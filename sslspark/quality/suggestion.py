@@ -30,7 +30,9 @@ from sslspark.pipeline import seeded, solve
 from sslspark.quality.pool import Candidates
 from sslspark.registry import DEFAULT_METHOD
 from sslspark.scores import UNLABELED, Scores
+from sslspark.supervision.array_tasks import Encoded, array_task, encode_targets, without_lists
 from sslspark.supervision.arrays import encode_labels
+from sslspark.supervision.tasks import CLASSES
 from sslspark.validation.held_out import FEWEST_HELD_OUT
 from sslspark.validation.random_rows import labelled_at_random, next_at_random
 
@@ -57,14 +59,23 @@ def suggest(
     OPTIONS["budget"].checked(budget)
     estimator = make_method(method, params)
     X = X if (is_frame := is_mixed(X)) else as_matrix(check_array(X, input_name="X", **FEATURES))
-    classes, codes = encode_labels(np.full(X.shape[0], UNLABELED) if y is None else column_or_1d(y))
+    task = CLASSES if y is None else array_task(y) if (said := estimator._intake["task"]) == "auto" else said
+    if task == CLASSES:
+        labels = Encoded(
+            *encode_labels(np.full(X.shape[0], UNLABELED) if y is None else column_or_1d(without_lists(y)))
+        )
+    else:
+        labels = encode_targets(y, task)
+    classes, codes, targets, _ = labels
     check_consistent_length(X, codes)
     with LocalEngine() as engine:
-        source = read_frame(engine, X, codes, classes, estimator.blends_inputs) if is_frame else None
+        source = read_frame(engine, X, labels, estimator.blends_inputs) if is_frame else None
         corpus = seeded(
-            source.corpus if source else Corpus.from_arrays(engine, X, codes, classes), estimator.random_state
+            source.corpus if source else Corpus.from_arrays(engine, X, codes, classes, targets), estimator.random_state
         )
-        rows, _ = suggest_with(corpus, budget, solve(estimator, corpus).scores if len(classes) > 1 else None)
+        rows, _ = suggest_with(
+            corpus, budget, solve(estimator, corpus).scores if corpus.supervision.can_teach else None
+        )
     corpus.log.raise_warnings()
     return rows
 

@@ -1,5 +1,6 @@
 """The table of `sslspark.suggest_rows`: rows to label, labels to check, and the labels of earlier rounds."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,14 @@ from sslspark.quality.inferred import look_up
 from sslspark.quality.others import Others
 from sslspark.quality.suggestion import suggest_with
 from sslspark.quality.suspects import find_suspects
+from sslspark.quality.targets import account
 from sslspark.scores import Scores
 from sslspark.supervision.listed import ROW_COLUMN
 from sslspark.supervision.sources import LabelSource
+from sslspark.supervision.tag_lists import typed_text
+from sslspark.supervision.tasks import NUMBER, TAGS
 from sslspark.table_corpus import TableCorpus
-from sslspark.validation.held_out import HeldOut
+from sslspark.validation.held_out import HeldOut, HeldOutTargets
 
 OWN_COLUMNS = ("label", "note", "picked")
 
@@ -26,7 +30,7 @@ OWN_COLUMNS = ("label", "note", "picked")
 def make_worksheet(
     source: TableCorpus,
     scores: Blocks[Scores] | None,
-    held_out: HeldOut | None,
+    held_out: HeldOut | HeldOutTargets | None,
     others: Others | None,
     budget: int,
     shown: Any,
@@ -42,7 +46,11 @@ def make_worksheet(
     suggested, at_random = suggest_with(source.corpus, budget, scores, list(notes))
     picked = dict(zip(suggested.tolist(), np.where(at_random, "at random", "as useful").tolist(), strict=True))
     notes, names = {number: note for number, note in notes.items() if number in picked}, source.classes.to_pylist()
-    if found := held_out and find_suspects(held_out):
+    if isinstance(held_out, HeldOutTargets):
+        for suspect in account.find_suspects(held_out, names):
+            likely = f"{suspect.likely:.4g}" if isinstance(suspect.likely, float) else repr(suspect.likely)
+            notes[suspect.number] = f"labelled {suspect.label!r}, but looks like {likely}"
+    elif found := held_out and find_suspects(held_out):
         for number, given, likely in zip(found.numbers.tolist(), found.given, found.likely, strict=True):
             notes[number] = f"labelled {names[given]!r}, but looks like {names[likely]!r}"
     # Carrying these forward lets one file hold the work of every round.
@@ -50,6 +58,9 @@ def make_worksheet(
     numbers = list(dict.fromkeys([*picked, *notes, *earlier]))
     table = look_up(source.blocks, np.array(numbers, np.int64), shown)
     kind = source.classes.type if len(source.classes) else pa.string()
+    if (task := source.supervision.task) == TAGS:
+        earlier, kind = {number: typed_text(json.loads(tags)) for number, tags in earlier.items()}, pa.string()
+    kind = pa.float64() if task == NUMBER else kind
     table = table.add_column(1, "label", pa.array(map(earlier.get, numbers), kind))
     table = table.append_column("note", pa.array(map(notes.get, numbers), pa.string()))
     table = table.append_column("picked", pa.array(map(picked.get, numbers), pa.string()))

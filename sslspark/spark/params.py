@@ -45,6 +45,8 @@ class OutputColumns:
 
     prediction_col: str = param("prediction", "the given label, or else the model's", NAME)
     confidence_col: str = param("confidence", "0 to 1; 1 for a given label", NAME)
+    lower_col: str = param("lower", "for a number, the lower limit of its interval", NAME)
+    upper_col: str = param("upper", "and the upper one", NAME)
     label_source_col: str = param("label_source", "given, inferred or none", NAME)
     probability_col: str = param("probability", "a vector, in the order of the model's classes", NAME)
     model_prediction_col: str = param("model_prediction", "the model's own label, even where one is given", NAME)

@@ -85,7 +85,8 @@ class Labeler(Stored, Estimator):
         if dataset.isStreaming:
             raise InputError("a stream cannot be fitted; fit on a table, and transform the stream")
         method = make_method(self.method, self._values(_own_parameters(self.method)))
-        inputs = replace(self._inputs(method.weighs_evidence), raw_text=method._reads_text, blends=method.blends_inputs)
+        intake = {name: method._intake[name] for name in ("blends", "task", "only_classes")}
+        inputs = replace(self._inputs(method.weighs_evidence), raw_text=method._reads_text, **intake)
         columns = replace(inputs.resolve(dataset.columns), id_col=None)
         log = RunLog()
         with engine_for(dataset.sparkSession) as engine:
@@ -112,7 +113,7 @@ class Labeler(Stored, Estimator):
             **roles, **sources, **reading, views=views, weak_cols=weak.get("weak_cols"), output_prefix=f"{self.uid}_"
         )
         said = WeakSources(None if classes is None else Taxonomy.of(classes), rules, weak.get("other"), unlabeled)
-        return Inputs(columns, unlabeled, weak=said, weighs=weighs, accept_labels=accept)
+        return Inputs(columns, unlabeled=unlabeled, weak=said, weighs=weighs, accept_labels=accept)
 
 
 @cache

@@ -6,10 +6,11 @@ import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import DoubleType, StringType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, DoubleType, StringType, StructField, StructType
 
 from sslspark.data.blocks import is_text
-from sslspark.data.columns import refuse_clashes
+from sslspark.data.columns import NUMBER_COLUMNS, refuse_clashes
+from sslspark.decision.predictions import Outputs
 from sslspark.engine.intake import arrow_schema
 from sslspark.engine.shipping import ship
 from sslspark.errors import InputError
@@ -17,6 +18,7 @@ from sslspark.features.featurizers import ship_encoders
 from sslspark.persistence.ml_columns import ml_batches
 from sslspark.persistence.model import TableModel
 from sslspark.spark.params import OutputColumns
+from sslspark.supervision.tasks import NUMBER, TAGS
 
 
 def quoted(name: str) -> str:
@@ -34,13 +36,17 @@ def transformed(frame: DataFrame, model: TableModel, outputs: OutputColumns) -> 
     own = arrow_schema(frame.schema)
     model = model.typed_like(pa.schema(field.with_name(name) for field, name in zip(own, names, strict=True)))
 
-    label = from_arrow_type(_spark_label_type(model.classes.type))
-    types = [label, DoubleType(), StringType(), VectorUDT(), label, VectorUDT()]
-    offered = [name for field, name in vars(outputs).items() if field.endswith("_col")]
-    wanted = [index for index, name in enumerate(offered) if name]
-    added = [offered[index] for index in wanted]
+    label: DataType = DoubleType() if model.task == NUMBER else from_arrow_type(_spark_label_type(model.classes.type))
+    label = ArrayType(label) if model.task == TAGS else label
+    types = {"prediction": label, "confidence": DoubleType(), "label_source": StringType(), "probability": VectorUDT()}
+    types |= {"model_prediction": label, "raw_prediction": VectorUDT()}
+    if model.task == NUMBER:
+        types = dict.fromkeys([*NUMBER_COLUMNS, "model_prediction"], label) | {"label_source": StringType()}
+        Outputs(min_confidence=outputs.min_confidence).schema([], model.classes, model.label_type, NUMBER)
+    wanted = [part for part in types if getattr(outputs, f"{part}_col")]
+    added = [getattr(outputs, f"{part}_col") for part in wanted]
     _refuse_taken(names, added)
-    schema = StructType([*frame.schema, *(StructField(f"new{index}", types[index]) for index in wanted)])
+    schema = StructType([*frame.schema, *(StructField(f"new_{part}", types[part]) for part in wanted)])
     work = partial(ml_batches, model, names, wanted, outputs.min_confidence, arrow_schema(schema))
     return frame.mapInArrow(work, schema).toDF(*names, *added)
 

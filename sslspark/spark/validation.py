@@ -15,17 +15,26 @@ from sslspark.data.blocks import plain
 from sslspark.data.columns import find_column, listed_columns, require_column
 from sslspark.data.values import convert, tidy
 from sslspark.errors import InputError
+from sslspark.io.frames import to_arrow
 from sslspark.params import as_list, integer, one_of, param, parameters
+from sslspark.quality.checked import Mark
+from sslspark.quality.targets.audit import measure
 from sslspark.spark.params import LABELLING, NAME, attributes
 from sslspark.spark.persistence import Stored
 from sslspark.spark.transform import quoted
+from sslspark.supervision.forms import LabelForm
 from sslspark.supervision.rules import LabelRules
+from sslspark.supervision.tasks import TAGS
+
+NO_LABELS = "there is no labelled row to score; make the folds with sslspark.spark.with_folds"
 
 
 @dataclass(kw_only=True)
 class Scoring:
     prediction_col: str = param("model_prediction", "a prediction that does not copy the given label", NAME)
-    metric_name: str = param("accuracy", "the measure", one_of("accuracy", "balancedAccuracy", "macroF1"))
+    metric_name: str = param(
+        "accuracy", "the measure", one_of("accuracy", "balancedAccuracy", "macroF1", "microF1", "mae", "rmse")
+    )
 
 
 class LabelledEvaluator(Stored, Evaluator):
@@ -38,10 +47,16 @@ class LabelledEvaluator(Stored, Evaluator):
         scoring = SimpleNamespace(**self._values(self.declared))
         label = quoted(require_column(dataset.columns, scoring.label_col, "labelCol"))
         guess = quoted(require_column(dataset.columns, scoring.prediction_col, "predictionCol"))
+        if scoring.metric_name in ("mae", "rmse"):
+            return _error(
+                dataset.where(_is_labelled(dataset, label, scoring.unlabeled)), label, guess, scoring.metric_name
+            )
+        if dataset.select(guess).dtypes[0][1].startswith("array"):
+            return _of_tags(dataset, label, guess, scoring.metric_name)
         rows = dataset.where(_is_labelled(dataset, label, scoring.unlabeled))
         pairs = rows.selectExpr(f"{label} as label", f"{guess} as guess").groupBy("label", "guess").count().collect()
         if not pairs:
-            raise InputError("there is no labelled row to score; make the folds with sslspark.spark.with_folds")
+            raise InputError(NO_LABELS)
         labels, guesses, counts = zip(*pairs, strict=True)
         truths, answers = _as_labels(labels), _as_labels(guesses)
         if answers.null_count < len(answers):
@@ -53,9 +68,36 @@ class LabelledEvaluator(Stored, Evaluator):
             right[truth] += count * (truth == answer)
         return {
             "accuracy": right.total() / given.total(),
+            "microF1": right.total() / given.total(),
             "balancedAccuracy": fmean(right[name] / given[name] for name in given),
             "macroF1": fmean(2 * right[name] / (given[name] + guessed[name]) for name in given),
         }[scoring.metric_name]
+
+    def isLargerBetter(self) -> bool:
+        return self.getOrDefault("metricName") not in ("mae", "rmse")
+
+
+def _error(rows: DataFrame, label: str, guess: str, metric: str) -> float:
+    error = f"abs(double({label}) - {guess})"
+    if (
+        value := rows.selectExpr(f"avg({error})" if metric == "mae" else f"sqrt(avg(pow({error}, 2)))").collect()[0][0]
+    ) is None:
+        raise InputError(NO_LABELS)
+    return value
+
+
+def _of_tags(dataset: DataFrame, label: str, guess: str, metric: str) -> float:
+    if metric not in (names := {"accuracy": "accuracy", "microF1": "micro_f1", "macroF1": "macro_f1"}):
+        raise InputError(f"tags have no {metric}; choose from {', '.join(names)}")
+    rows = dataset.where(f"{label} is not null").selectExpr(f"{label} as label", f"{guess} as prediction")
+    if len(pairs := to_arrow(rows)) == 0:
+        raise InputError(NO_LABELS)
+    found = pa.table(
+        {"prediction": LabelForm(TAGS).read(plain(pairs[1])), "confidence": pairs[1].is_valid().cast("double")}
+    )
+    marks = [Mark(None, None, None, truth) for truth in pairs[0].to_pylist()]
+    figure = measure(found, marks, TAGS, "", "labelCol").figures().get(names[metric])
+    return figure.value if figure else 0.0
 
 
 def with_folds(

@@ -133,7 +133,9 @@ def listed_classes(classes: Any) -> list[Any]:
 
 def _measurements(counts: Mapping[str, int]) -> list[Clash]:
     fractions = sorted(measurements(counts), key=lambda label: (counts[label], label))
-    found = [Clash(label, "looks like a measurement, not a class") for label in fractions[:MOST_EXAMPLES]]
+    found = [
+        Clash(label, "looks like a measurement (`task='number'`), not a class") for label in fractions[:MOST_EXAMPLES]
+    ]
     if len(fractions) > MOST_EXAMPLES:
         found[-1] = found[-1]._replace(problem=f"does too, as do {len(fractions) - MOST_EXAMPLES:,} other fractions")
     return found
@@ -143,6 +145,6 @@ def _clashes(counts: Mapping[str, int], marks: Sequence[str]) -> list[Clash]:
     rest = {label: count for label, count in counts.items() if label not in marks}
     return [
         *(Clash(label, "looks like a mark for no label", is_mark=True) for label in marks),
-        *(Clash(label, "looks like several tags, but a row has one class") for label in tag_sets(rest)),
+        *(Clash(label, "looks like several tags (`task='tags'`), but a row has one class") for label in tag_sets(rest)),
         *(Clash(label, f"is one slip away from {usual!r}") for label, usual in sorted(slips(rest).items())),
     ]

@@ -16,7 +16,7 @@ from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.log import RunLog
 from sslspark.scores import UNLABELED
-from sslspark.supervision.listed import Listed, listed_parts, merged, spelt_like
+from sslspark.supervision.listed import Listed, merged, spelt_like
 from sslspark.supervision.rules import (
     KEYWORD_REMEDIES,
     ROWS_NAMED,
@@ -25,6 +25,7 @@ from sslspark.supervision.rules import (
     refuse,
     twin_clashes,
 )
+from sslspark.supervision.tasks import CLASSES
 
 MOST_CLASSES = 20_000
 
@@ -37,6 +38,7 @@ class LabelSource:
     rules: LabelRules
     listed: Listed | None = None  # from the separate tables
     n_superseded: int = 0  # labels of one separate table that a later one changed
+    task: str = CLASSES
 
     @classmethod
     def of(
@@ -44,13 +46,12 @@ class LabelSource:
         sample: TableBlock,
         columns: Columns,
         unlabeled: Any,
-        tables: Sequence[pa.Table],
+        parts: Sequence[tuple[pa.Array, pa.ChunkedArray]],
         rules: LabelRules,
         untyped: pa.DataType,
     ) -> "LabelSource":
-        """`untyped` is the type of the labels if nothing else shows one."""
+        """`parts` are the separate tables' ids and labels. `untyped` is the labels' type if nothing else shows one."""
         own = sample.table[columns.label_col] if columns.label_col else pa.chunked_array([], pa.null())
-        parts = list(listed_parts(tables, columns))
         for labels in (own, *(labels for _, labels in parts)):
             values = labels.type.value_type if pa.types.is_dictionary(labels.type) else labels.type
             if pa.types.is_nested(values) or isinstance(values, pa.BaseExtensionType):
@@ -100,13 +101,14 @@ class LabelSource:
     def survey(
         self, blocks: Blocks[TableBlock], n_rows: int, marker_stated: bool, log: RunLog
     ) -> tuple[pa.Array, np.ndarray]:
-        """The classes in order, and the labels in each."""
+        """The distinct labels in order, and the rows that have each."""
         counts, matched, overridden = blocks.map(self._count).sum()
-        _refuse_too_many(len(counts))
         classes = pa.array(sorted(counts), self.marker.type)
-        if not marker_stated and self.rules.classes is None:
-            _refuse_minus_one(classes, has_gaps=counts.total() < n_rows)
-        self._vet(blocks, counts, n_rows)
+        if self.task == CLASSES:
+            _refuse_too_many(len(counts))
+            if not marker_stated and self.rules.classes is None:
+                _refuse_minus_one(classes, has_gaps=counts.total() < n_rows)
+            self._vet(blocks, counts, n_rows)
         if self.listed is not None and (unknown := len(self.listed[0]) - matched):
             if matched == 0:
                 raise InputError("none of the ids in `labels` is in the input")
@@ -132,7 +134,8 @@ class LabelSource:
     def _count(self, block: TableBlock) -> tuple[Counter, int, int]:
         labels, matched, overridden = self.read(block)
         counts = count_labels(labels)
-        _refuse_too_many(len(counts))
+        if self.task == CLASSES:
+            _refuse_too_many(len(counts))
         return counts, matched, overridden
 
 

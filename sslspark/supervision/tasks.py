@@ -1,10 +1,13 @@
-"""Labels that belong to another task than one class for each row: measurements, and sets of tags."""
+"""The tasks, and classes that look like another task's labels: measurements, and sets of tags."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]\d+)?")
+CLASSES, TAGS, NUMBER = "classes", "tags", "number"
+MOST_TAGS = 5_000
+
+NUMERAL = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]\d+)?")
 ONE_VALUE = re.compile(r"\d+(/\d+)+|\d+,5")  # a fraction, a date, or half a star
 QUOTED_LIST = re.compile(r"""[\[({]\s*(["']).*\1\s*,?\s+(["']).*\2\s*[\])}]|\[".*",".*"\]""")
 # Fractions are classes, as half stars are, if they are few and each is used several times.
@@ -13,7 +16,7 @@ MOST_FRACTIONS, FEWEST_USES = 12, 3
 
 def measurements(counts: Mapping[str, int]) -> list[str]:
     """The labels with a fraction, if the labels are numbers that look measured."""
-    values = {label: float(label.replace(",", ".")) for label in counts if NUMBER.fullmatch(label)}
+    values = {label: float(label.replace(",", ".")) for label in counts if NUMERAL.fullmatch(label)}
     fractions = [label for label, value in values.items() if not value.is_integer()]
     if len(values) <= len(counts) / 2:
         return []

@@ -16,7 +16,7 @@ from sslspark.supervision.slips import slips
 from sslspark.supervision.sources import MOST_CLASSES, count_labels
 from sslspark.supervision.targets import COARSE, NAMES
 from sslspark.supervision.tasks import measurements
-from sslspark.supervision.voters import vote_column, vote_key
+from sslspark.supervision.voters import column_votes, vote_key
 
 # Among many votes, a value that only votes hold, and fewer than this, is a stray answer and no class.
 FEWEST_VOTES, MANY_VOTES = 3, 100
@@ -34,12 +34,13 @@ def survey_votes(
     known: Collection[str],
     is_closed: bool,
     unlabeled: Any,
+    are_tags: bool,
     log: RunLog,
 ) -> Voted:
     """`known` are the keys of the labels so far. If their list `is_closed`, no vote adds to it."""
     for name in {NAMES, COARSE} & set(names):
         raise InputError(f"the source {name!r} is sslspark's own; rename that column of `weak_cols`")
-    columns = dict(zip(names, blocks.map(_count, names=names).sum(), strict=True))
+    columns = dict(zip(names, blocks.map(_count, names=names, are_tags=are_tags).sum(), strict=True))
     totals, spellings = Counter[str](), dict[str, Any]()
     for value, count in sorted(chain(*map(Counter.items, columns.values())), key=lambda pair: -pair[1]):
         totals[vote_key(value)] += count
@@ -65,10 +66,10 @@ def _likely_classes(counts: dict[str, int], known: Collection[str], n_votes: int
     return [key for key, count in counts.items() if count >= fewest and key not in mistyped and not may_be_mark(key)]
 
 
-def _count(block: TableBlock, names: Sequence[str]) -> tuple[Counter, ...]:
+def _count(block: TableBlock, names: Sequence[str], are_tags: bool) -> tuple[Counter, ...]:
     counts = []
     for name in names:
-        column = vote_column(block, name)
+        column = column_votes(block, name, are_tags)[1]
         if column.null_count < len(column) and len(column.unique()) > MOST_CLASSES:
             raise InputError(f"column {name!r} has over {MOST_CLASSES:,} different values, so it holds no votes")
         found = count_labels(column) if column.null_count < len(column) else Counter()

@@ -16,6 +16,9 @@ from sslspark.errors import InputError
 from sslspark.supervision.patterns import matching_rows
 from sslspark.supervision.rules import class_name
 from sslspark.supervision.slips import essence
+from sslspark.supervision.tag_lists import as_text, separator_of, split_tags
+
+TAG_LISTS = pa.list_(pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Voters:
     text_cols: tuple[str, ...]
     patterns: tuple[tuple[str, int], ...]
     coarse: dict[str, int]  # by the `vote_key` of a label
+    are_tags: bool = False  # so that a cell may hold several votes
 
     def cast(self, block: TableBlock, labels: pa.Array) -> Matrix:
         """CSR, (rows, kinds). A column that the table lacks abstains."""
@@ -37,7 +41,9 @@ class Voters:
     def _votes(self, block: TableBlock, labels: pa.Array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for name, kinds in self.columns.items():
             if name in block.table.column_names:
-                yield _looked_up(vote_column(block, name), kinds)
+                voters, votes = column_votes(block, name, self.are_tags)
+                places, found = _looked_up(votes, kinds)
+                yield voters[places], found
         if self.coarse:
             yield _looked_up(labels, self.coarse)
         if self.patterns:
@@ -46,10 +52,17 @@ class Voters:
                 yield rows, np.full(len(rows), kind)
 
 
-def vote_column(block: TableBlock, name: str) -> pa.Array:
-    if pa.types.is_nested((column := block.column(name)).type):
+def column_votes(block: TableBlock, name: str, are_tags: bool) -> tuple[np.ndarray, pa.Array]:
+    """Each vote's row, and the votes."""
+    column = block.column(name)
+    if are_tags:
+        distinct = (texts := as_text(column)).unique().drop_null()
+        split = pa.array((split_tags(text, separator_of([text])) for text in distinct.to_pylist()), TAG_LISTS)
+        lists = split.take(pc.index_in(texts, distinct))
+        return pc.list_parent_indices(lists).to_numpy(), lists.flatten()
+    if pa.types.is_nested(column.type):
         raise InputError(f"column {name!r} holds {column.type}, not single labels (`weak_cols`)")
-    return column
+    return np.arange(len(column)), column
 
 
 def vote_key(value: Any) -> str:

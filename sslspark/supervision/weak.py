@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +69,7 @@ class WeakSources:
     rules: Sequence[Rule] = ()
     other: Any = None
     unlabeled: Any = None
+    are_tags: bool = False
 
     def __post_init__(self) -> None:
         if self.other is not None and not np.isscalar(self.other):
@@ -99,7 +100,9 @@ class WeakSources:
         spellings = {vote_key(label): label for label in reversed(stated)}
         kinds = [Kind(rule.name, vote_key(rule.label), rule.pattern) for rule in self.rules]
         if columns.weak_cols:
-            voted = survey_votes(blocks, columns.weak_cols, spellings, bool(self.taxonomy), self.unlabeled, log)
+            voted = survey_votes(
+                blocks, columns.weak_cols, spellings, bool(self.taxonomy), self.unlabeled, self.are_tags, log
+            )
             spellings |= voted.new_labels
             kinds += [Kind(name, key) for name, keys in voted.keys.items() for key in keys]
         wordings = self._wordings() if columns.text_col and len(taxonomy.labels) <= MOST_NAMES else {}
@@ -115,7 +118,7 @@ class WeakSources:
         return Settled(
             classes,
             vote_kinds,
-            _voters(kinds, columns),
+            replace(_voters(kinds, columns), are_tags=self.are_tags),
             Hierarchy(typed_parents, vote_kinds.classes[vote_kinds.trusted]) if parents else None,
             codes[vote_key(self.other)] if other else None,
             [wordings.get(key, "") for key in codes],

@@ -9,6 +9,8 @@ from sslspark.corpus import Corpus, Rows
 def report_conflicts(corpus: Corpus) -> None:
     if corpus.n_features == 0 or corpus.graph is not None or corpus.steps is not None:
         return
+    if corpus.supervision.targets is not None:  # tags and numbers may well differ between copies
+        return
     parts = corpus.blocks.map(_labelled_fingerprints, *filter(None, [corpus.places])).collect()
     fingerprints, y, numbers = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(fingerprints, kind="stable")

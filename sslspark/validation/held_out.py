@@ -1,11 +1,11 @@
 """Held-out predictions for the given labels, and what they say about the accuracy on the corpus."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sslspark.arrays import reciprocal, row_sums, scale_rows
+from sslspark.arrays import Matrix, reciprocal, row_sums, scale_rows
 from sslspark.intervals import exact_interval
 from sslspark.scores import Scores
 
@@ -16,6 +16,17 @@ LEARNING_RATE = 0.35
 WRONG_LABELS_MARGIN, USUAL_WRONG_SHARE = 1.7, 0.05
 FLAGRANT_RANK, LEAST_FLAGRANT = 0.25, 0.9
 POWERS, WRONG_SHARES = np.geomspace(0.25, 8, 16), np.linspace(0, 0.3, 31)
+
+
+@dataclass(frozen=True)
+class HeldOutTargets:
+    """As `HeldOut`, for tags or a number."""
+
+    numbers: np.ndarray
+    truth: Matrix
+    estimates: Any
+    representative: np.ndarray
+    reason: str | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from sslspark.features.projection import (
 )
 from sslspark.graph.smoothing import smoothed
 from sslspark.methods.auto.representation import Representation
+from sslspark.supervision.targets import Targets
 
 # Features that are never negative, and zero more often than this, are taken for counts.
 EMPTY_SHARE = 0.5
@@ -37,7 +38,7 @@ def with_smoothed_features(corpus: Corpus) -> Corpus:
     pairs = own.map(_paired, smoothed(corpus.graph, own)).keep()
     sampler = corpus.sampler(0, JUDGES)
     parts = corpus.blocks.map(lambda rows, pair: sampler(Rows(rows.numbers, pair, rows.y)), pairs).collect()
-    scales = _scales(Rows.stack(parts))
+    scales = _scales(Rows.stack(parts), corpus.supervision.targets)
     has_gaps = pairs.map(lambda pair: int((~pair.any(axis=1)).sum())).sum() > 0
     width = int(np.count_nonzero(scales))
     layout = Layout(outer.layout.n_columns, 0, outer.layout.n_categories)
@@ -84,9 +85,10 @@ def _paired(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
     return np.hstack([unit_length(half) if half.shape[1] > FEWEST_COMPONENTS else half for half in halves])
 
 
-def _scales(labelled: Rows) -> np.ndarray:
+def _scales(labelled: Rows, given: Targets | None) -> np.ndarray:
     """For each column. The own half gets the least part that predicts the labels within chance of the best one."""
     targets, halves = labelled.y[:, None] == np.unique(labelled.y), np.hsplit(labelled.X, 2)
+    targets = targets if given is None else to_dense(given.values[labelled.y])
     units = np.repeat([total_variance(half) ** -0.5 for half in halves], halves[0].shape[1])
     options = [
         (units * np.sqrt(np.repeat([1 - part, part], halves[0].shape[1]))).astype(np.float32) for part in OWN_PARTS

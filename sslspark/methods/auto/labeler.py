@@ -27,6 +27,9 @@ from sslspark.methods.base import Method
 from sslspark.methods.learners.wrapped import is_classifier
 from sslspark.methods.propagation.base import tol_param
 from sslspark.methods.propagation.spreading import LabelSpreading
+from sslspark.methods.targets.blend import blend_regressions
+from sslspark.methods.targets.fitting import fit_targets
+from sslspark.methods.targets.votes import fit_with_votes
 from sslspark.methods.weak.fitting import fit_weak
 from sslspark.params import Rule, declared, integer, one_of, param
 from sslspark.scores import UNLABELED, Scores
@@ -44,6 +47,10 @@ NAMES = one_of(GRAPH, *CANDIDATES)
 
 
 def _with_evidence(corpus: Corpus, votes: Any, sources: WeakSources) -> Corpus:
+    if corpus.supervision.targets is not None:
+        if votes is not None or sources.other is not None:
+            raise InputError("votes and other are for classes; for tags, pass `weak_cols` to sslspark.fit")
+        return corpus
     codes = np.concatenate(corpus.supervision.labels.collect())
     settled, codes, cast = weak_arrays(corpus.engine, corpus.supervision.classes, codes, votes, sources, corpus.log)
     if settled.is_plain:
@@ -116,6 +123,25 @@ class AutoLabeler(LabelSpreading):
         alone = replace(self, class_shares="estimated") if is_stated else self
         return fit_weak(corpus, weak, alone._blend, self.class_shares)
 
+    def _learn_targets(self, corpus: Corpus) -> Fit:
+        if self.members:
+            raise InputError("members is for classes, not for tags or a number")
+        if corpus.n_features == 0:
+            return super()._learn_targets(corpus)
+        fit = self._blend_targets(corpus)
+        if not corpus.has_own_graph:
+            return fit
+        # New rows have no edges, so their model is the one that reads the features alone.
+        inner = self._blend_targets(smoothed := with_smoothed_features(corpus))
+        return Fit(smoothed.blocks.map(cast(Model, inner.model).fitted_scores).keep(), fit.model, inner.diagnostics)
+
+    def _blend_targets(self, corpus: Corpus) -> Fit:
+        members = partial(blend_regressions, is_large=corpus.n_rows > (HURRIED_ROWS if corpus.hurried else LARGE_ROWS))
+        with corpus.log.stage("blend"):
+            if corpus.supervision.weak:
+                return fit_with_votes(corpus, members, self.coverage)
+            return fit_targets(corpus, members, self.coverage, refits_graph=False)
+
     def _blend(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
         if not (corpus.has_own_graph and corpus.n_features):
             fit = self._stacked(corpus, examples)
@@ -129,7 +155,7 @@ class AutoLabeler(LabelSpreading):
 
     def _starts_on_a_sample(self, corpus: Corpus) -> bool:
         most = HURRIED_ROWS if corpus.hurried else math.inf if self.members else LARGE_ROWS
-        return corpus.graph is None and corpus.n_rows > most
+        return corpus.graph is None and (corpus.n_rows > most or corpus.supervision.targets is not None)
 
     def _stacked(self, corpus: Corpus, examples: Rows | None = None) -> Fit:
         sample = Sample.draw(corpus).with_examples(examples) if examples else Sample.draw(corpus)

@@ -30,8 +30,9 @@ class FoldedReadout(Readout):
         self._sums = 1 - np.eye(n_folds, n_folds + 1, dtype=np.float32)
         self.fits: list[Scores] = []
 
-    def sources(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-        return self._sources
+    def sources(self, corpus: Corpus) -> tuple[np.ndarray, Matrix]:
+        numbers, columns = self._sources
+        return numbers, membership(columns, corpus.n_classes * self.columns_per_class)
 
     def scores(self, graph: Graph, columns: Blocks[Matrix], classes: slice) -> Blocks[Scores]:
         mass, parts = graph.blocks.map(_watch, columns, watched=self._watched).sum()

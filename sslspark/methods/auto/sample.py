@@ -29,13 +29,7 @@ class Sample:
 
     @classmethod
     def draw(cls, corpus: Corpus, n_folds: int | None = None) -> "Sample":
-        parts = corpus.blocks.map(_describe_labelled).collect()
-        numbers, y, sparse, n_values = map(np.concatenate, zip(*parts, strict=True))
-        size = SPARSE_ROWS if sparse.any() and corpus.n_features > NARROW else DENSE_ROWS
-        size = EMBEDDED_ROWS if corpus.layout.is_embedded and corpus.layout.n_terms else size
-        size = HURRIED_ROWS if corpus.connector and corpus.hurried else size
-        room = min(MOST_LABELLED_VALUES * len(y) // max(n_values.sum(), 1), MOST_LABELLED_SCORES // corpus.n_classes)
-        rows = corpus.sample(min(size, MOST_SCORES // corpus.n_classes), np.clip(room, MOST_ANCHORS, MOST_LABELLED))
+        rows, numbers, y = sample_rows(corpus)
         n_folds = n_folds or (FOLDS if corpus.n_rows * corpus.n_classes <= LARGE else FEWER_FOLDS)
         split = Split.of(corpus, rows, n_folds if corpus.supervision.counts.max() > 1 else 1, MOST_ANCHORS)
         folds = np.full(len(y), split.n_folds)
@@ -48,6 +42,18 @@ class Sample:
         folds = np.append(self.split.folds, np.full(len(examples), self.split.n_folds))
         anchors = np.append(self.anchors, np.zeros(len(examples), bool))
         return Sample(Rows.stack([self.rows, examples]), replace(self.split, folds=folds), anchors, self.given)
+
+
+def sample_rows(corpus: Corpus, fewest: int = 0) -> tuple[Rows, np.ndarray, np.ndarray]:
+    """With as many of the labels as fit; and the number and label of every labelled row."""
+    parts = corpus.blocks.map(_describe_labelled).collect()
+    numbers, y, sparse, n_values = map(np.concatenate, zip(*parts, strict=True))
+    size = SPARSE_ROWS if sparse.any() and corpus.n_features > NARROW else DENSE_ROWS
+    size = EMBEDDED_ROWS if corpus.layout.is_embedded and corpus.layout.n_terms else size
+    size = HURRIED_ROWS if corpus.connector and corpus.hurried else size
+    room = min(MOST_LABELLED_VALUES * len(y) // max(n_values.sum(), 1), MOST_LABELLED_SCORES // corpus.n_classes)
+    size = max(min(size, MOST_SCORES // corpus.n_classes), fewest)
+    return corpus.sample(size, np.clip(room, MOST_ANCHORS, MOST_LABELLED)), numbers, y
 
 
 def _describe_labelled(rows: Rows) -> tuple:

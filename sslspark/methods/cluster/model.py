@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from sslspark.arrays import Matrix, chunks
+from sslspark.arrays import Matrix, chunks, reciprocal, scale_rows
 from sslspark.corpus import Corpus, Rows
+from sslspark.data.layout import features_of
 from sslspark.decision.novelty import squared_radius_of
 from sslspark.decision.priors import class_weights
+from sslspark.decision.regression import Raw
 from sslspark.errors import InputError
 from sslspark.features.maps import FeatureMap
+from sslspark.features.projection import Projection
 from sslspark.methods.cluster.anchors import Anchors
 from sslspark.methods.cluster.kernels import ProductKernel
 from sslspark.methods.learners.classifiers import Classifier, Learned
@@ -35,6 +38,19 @@ class AnchorVotes:
 
     def probabilities(self, inputs: Matrix) -> np.ndarray:
         return self.anchors.weights(inputs) @ self.votes
+
+
+@dataclass(frozen=True)
+class AnchorMeans:
+    """For tags or a number. The last votes are of a column of ones, by which the others become a mean of the labels."""
+
+    projection: Projection
+    votes: AnchorVotes
+
+    def raw(self, inputs: Any, *aligned: Any) -> Raw:
+        points, placed = self.projection.transform(features_of(inputs))
+        sums = self.votes.probabilities(points)
+        return Raw(scale_rows(sums[:, :-1], reciprocal(sums[:, -1]))[None], placed & (sums[:, -1] > 0))
 
 
 @dataclass(frozen=True)

@@ -59,13 +59,17 @@ def ridge(X: Matrix, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weighted ridge regression on the classes' indicators, with a free intercept."""
     targets = np.zeros((len(y), y.max() + 1), np.float32)
     targets[np.arange(len(y)), y] = RIDGE_SHARPNESS
+    return ridge_weights(X, targets, weights, RIDGE)
+
+
+def ridge_weights(X: Matrix, targets: np.ndarray, weights: np.ndarray, penalty: float) -> np.ndarray:
     centre, mean = (weights / weights.sum() @ values for values in (X, targets))
     right = X.T @ ((targets - mean) * weights[:, None])
     if sp.issparse(X) or X.shape[1] > NARROW:
         # The rows are never centred or made dense.
-        slopes = conjugate_steps(lambda v: X.T @ ((X @ v - centre @ v) * weights[:, None]) + RIDGE * v, right)
+        slopes = conjugate_steps(lambda v: X.T @ ((X @ v - centre @ v) * weights[:, None]) + penalty * v, right)
     else:
         rows = X - centre
         rows *= np.sqrt(weights)[:, None]
-        slopes = scipy.linalg.lu_solve(scipy.linalg.lu_factor(rows.T @ rows + RIDGE * np.eye(len(centre))), right)
+        slopes = scipy.linalg.lu_solve(scipy.linalg.lu_factor(rows.T @ rows + penalty * np.eye(len(centre))), right)
     return np.vstack([slopes, mean - centre @ slopes])

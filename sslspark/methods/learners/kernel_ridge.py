@@ -25,7 +25,7 @@ def kernel_ridge(
         gram[np.diag_indices_from(gram)] = 1 + ridge
         weights = scipy.linalg.lu_solve(scipy.linalg.lu_factor(gram.T, overwrite_a=True), targets - shares)
     else:
-        weights = _nystroem(rbf_kernel(X, landmarks, gamma), gram, targets - shares, ridge)
+        weights = nystroem_weights(rbf_kernel(X, landmarks, gamma), gram, targets - shares, ridge)
     return Linear(np.vstack([weights, shares])), landmarks
 
 
@@ -35,7 +35,7 @@ def _landmarks(y: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(y, kind="stable")[np.arange(count) * len(y) // count])
 
 
-def _nystroem(kernel: np.ndarray, gram: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:
+def nystroem_weights(kernel: np.ndarray, gram: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:
     """Solves (K'K + ridge G) w = K'Y by conjugate gradient, preconditioned as in FALKON (Rudi, Carratino and Rosasco).
 
     With G = T'T, and the landmarks standing for all the rows, the matrix is about T'A'AT for one more factor A.

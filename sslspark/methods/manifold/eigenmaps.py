@@ -41,6 +41,9 @@ class LaplacianEigenmaps(SpectrumSettings, Propagation):
     helps = "the classes are a few broad regions of the graph, or its spectrum is wanted too"
     reports = "n_edges recall converged n_iter n_pieces eigenvalues eigenvectors"
     distributed = False
+    takes_targets = False
+    task: ClassVar[str] = "classes"  # type: ignore[misc]
+    coverage: ClassVar[float] = 0.9  # type: ignore[misc]
     solve: ClassVar[str] = "auto"  # type: ignore[misc]  # a parameter only on Spark
     truncate: ClassVar[bool] = False  # type: ignore[misc]  # there is no system to truncate
 

@@ -1,7 +1,7 @@
 """The graph energy of a function that is linear in some features."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,6 +24,7 @@ class Energy:
     points: Blocks[Matrix]  # aligned with the graph's blocks, in the features' space
     features: FeatureMap
     total_weight: float
+    formed: dict[int, np.ndarray] = field(default_factory=dict)  # M, which every fold needs
 
     @classmethod
     def of(cls, dataset: Dataset, graph: Graph, features: FeatureMap) -> "Energy":
@@ -43,9 +44,11 @@ class Energy:
         return np.dot(basis.T, total) / self.total_weight
 
     def matrix(self, width: int) -> np.ndarray:
-        identity = np.eye(width, dtype=np.float32)
-        matrix = np.hstack([self.times(identity[:, columns]) for columns in spans(width, COLUMNS_AT_ONCE)])
-        return (matrix + matrix.T) / 2
+        if width not in self.formed:
+            identity = np.eye(width, dtype=np.float32)
+            matrix = np.hstack([self.times(identity[:, columns]) for columns in spans(width, COLUMNS_AT_ONCE)])
+            self.formed[width] = (matrix + matrix.T) / 2
+        return self.formed[width]
 
     def diagonal_bound(self) -> np.ndarray:
         """About M's diagonal, for linear features: what it would be if neighbours had none in common."""

@@ -8,11 +8,14 @@ from scipy.special import entr
 
 from sslspark.arrays import Matrix, reciprocal
 from sslspark.corpus import Corpus, Rows
+from sslspark.data.layout import features_of
 from sslspark.decision.model import Evidence, Model
 from sslspark.decision.novelty import MOST_NOVELTY, squared_radius_of
 from sslspark.decision.priors import class_weights
+from sslspark.decision.regression import Raw
 from sslspark.features.maps import FeatureMap
 from sslspark.methods.learners.classifiers import placed_points
+from sslspark.methods.targets.outliers import Warp
 from sslspark.scores import Scores
 from sslspark.solvers.losses import per_class, softmax
 from sslspark.solvers.objective import affine
@@ -79,6 +82,20 @@ class ManifoldModel(Model):
             shifts = np.log(class_weights(shares, corpus, mass, scores)) / sharpness
             weights[-1, :-1] += (shifts if corpus.n_classes > 2 else np.diff(shifts) / 2) - offsets
         return replace(self, weights=weights, sharpness=sharpness)
+
+
+@dataclass(frozen=True)
+class ManifoldValues:
+    """The same machine, for tags or a number."""
+
+    features: FeatureMap
+    weights: np.ndarray
+    warp: Warp | None
+
+    def raw(self, inputs: Any, *aligned: Any) -> Raw:
+        points, placed = self.features.projection.transform(features_of(inputs))
+        values = affine(self.features.expand(points.astype(np.float64)), self.weights)
+        return Raw((self.warp.back(values) if self.warp else values)[None], placed)
 
 
 def _thresholds(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Manifold regularisation (Belkin, Niyogi and Sindhwani, 2006)."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -19,11 +20,10 @@ from sslspark.features.maps import FeatureMap, draw_landmarks
 from sslspark.features.projection import Projection
 from sslspark.graph.build import GraphSettings, build_graph
 from sslspark.graph.search import nearest
-from sslspark.methods.base import Method
 from sslspark.methods.declarations import ProjectionSettings, as_for_graphs, require_labelled
 from sslspark.methods.manifold.energy import Energy
-from sslspark.methods.manifold.model import ManifoldModel
-from sslspark.methods.manifold.training import squared, train
+from sslspark.methods.manifold.model import ManifoldModel, ManifoldValues
+from sslspark.methods.manifold.training import squared, squared_errors, train
 from sslspark.methods.margin.machine import (
     automatic_components,
     check_weights,
@@ -33,9 +33,14 @@ from sslspark.methods.margin.machine import (
     report,
 )
 from sslspark.methods.margin.problem import survey
+from sslspark.methods.targets.base import Multitask
+from sslspark.methods.targets.fitting import Regression
+from sslspark.methods.targets.outliers import Warp
+from sslspark.methods.targets.sample import TargetSample
 from sslspark.params import declared, integer, number, one_of, param
 from sslspark.solvers.losses import hinge
 from sslspark.solvers.objective import Term
+from sslspark.supervision.tasks import NUMBER
 
 # The hinge's corner is rounded over this much of the margin.
 SMOOTHING = 0.1
@@ -46,7 +51,7 @@ STIFF, SUPPLE = (10.0, 1.0), (1000.0, 10.0)
 
 
 @declared
-class ManifoldRegularization(ProjectionSettings, Method):
+class ManifoldRegularization(ProjectionSettings, Multitask):
     """A kernel machine whose values vary little along a neighbour graph: the Laplacian SVM, or Laplacian least squares.
 
     With L labels it minimises |f|^2 / 2 + C (the labelled rows' losses + smoothness L E / 2), where E is the mean of
@@ -104,20 +109,9 @@ class ManifoldRegularization(ProjectionSettings, Method):
         return self._graph_settings() if joins_all else None
 
     def _learn(self, corpus: Corpus) -> Fit:
-        log = corpus.log
-        with log.stage("features"):
-            size, columns = survey(corpus)
-            sample = corpus.sample(max(size, self.n_landmarks), size)
-            linear = is_linear(self.kernel, self.gamma, columns)
-            count = automatic_components(columns, corpus.n_classes) if linear and self.n_components == "auto" else None
-            projection = Projection.fit(corpus.dataset, self.metric, count or self.n_components)
-            reduced = integer(1).holds(count or self.n_components)
-            features, points = self._features(corpus, sample, projection, columns, reduced)
+        log, (sample, projection, features, points, C, smoothness) = corpus.log, self._prepared(corpus)
         labelled = points[points.labelled]
         loss = partial(hinge, smoothing=SMOOTHING) if self.loss == "hinge" else squared
-        defaults = STIFF if linear and columns is None else SUPPLE
-        C = defaults[0] if isinstance(self.C, str) else self.C
-        smoothness = defaults[1] if isinstance(self.smoothness, str) else self.smoothness
         weight = C * corpus.n_labelled / sample.labelled.sum()
         term = Term(features.of(labelled.X), labelled.y, loss, weight)
         with ExitStack() as stack:
@@ -130,6 +124,39 @@ class ManifoldRegularization(ProjectionSettings, Method):
             diagnostics |= Diagnostics(n_edges=energy.graph.n_edges, recall=energy.graph.recall)
         model = ManifoldModel.of(features, descent.weights, points).scaled(self.class_shares, corpus, sample)
         return Fit(corpus.blocks.map(replace(model, abstains=True).fitted_scores), model, diagnostics)
+
+    def _regressions(self, corpus: Corpus, sample: TargetSample) -> Iterator[Regression]:
+        """Laplacian least squares, whatever the `loss`."""
+        _, projection, features, _, C, smoothness = self._prepared(corpus)
+        warp = Warp.plain(sample.truth(sample.teaching)) if sample.targets.task == NUMBER else None
+        with ExitStack() as stack:
+            with corpus.log.stage("graph"):
+                energy = self._energy(corpus, projection, features, stack) if smoothness else None
+            fits = []
+            for training in sample.trainings:
+                points, placed = features.projection.transform(sample.rows.X[training])
+                require_labelled(placed.sum())
+                truth = sample.truth(training[placed])
+                term = Term(features.of(points[placed]), warp.of(truth) if warp else truth, squared_errors, C)
+                descent = train(term, energy, smoothness * C * len(truth), truth.shape[1], self.tol, self.max_iter)
+                fits.append(ManifoldValues(features, features.fold(descent.weights), warp))
+        account = report(corpus.log, descent)
+        return iter([Regression(fit, None, account) for fit in fits])
+
+    def _prepared(self, corpus: Corpus) -> tuple[Rows, Projection, FeatureMap, Rows, float, float]:
+        """A sample, the graph's projection, the function's features, the sample's points, C and the smoothness."""
+        with corpus.log.stage("features"):
+            size, columns = survey(corpus)
+            sample = corpus.sample(max(size, self.n_landmarks), size)
+            linear = is_linear(self.kernel, self.gamma, columns)
+            count = automatic_components(columns, corpus.n_classes) if linear and self.n_components == "auto" else None
+            projection = Projection.fit(corpus.dataset, self.metric, count or self.n_components)
+            reduced = integer(1).holds(count or self.n_components)
+            features, points = self._features(corpus, sample, projection, columns, reduced)
+        defaults = STIFF if linear and columns is None else SUPPLE
+        C = defaults[0] if isinstance(self.C, str) else self.C
+        smoothness = defaults[1] if isinstance(self.smoothness, str) else self.smoothness
+        return sample, projection, features, points, C, smoothness
 
     def _check(self, corpus: Corpus) -> None:
         super()._check(corpus)

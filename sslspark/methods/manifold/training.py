@@ -18,7 +18,11 @@ MOST_DENSE_VALUES = 1 << 22
 
 
 def squared(scores: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
-    errors = scores - signs(y, scores)
+    return squared_errors(scores, signs(y, scores))
+
+
+def squared_errors(scores: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
+    errors = scores - targets
     return float((errors**2).sum()) / 2, errors
 
 

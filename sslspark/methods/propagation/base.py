@@ -1,9 +1,11 @@
 """What the propagation methods share: one linear system on the graph, with a column for each class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, ClassVar, cast
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sslspark.arrays import Matrix, spans
@@ -20,8 +22,11 @@ from sslspark.graph.locality import regrouped
 from sslspark.graph.systems.conjugate_gradient import Convergence, Stopping, System, conjugate_gradient
 from sslspark.graph.systems.truncated import truncated_jacobi
 from sslspark.log import RunLog
-from sslspark.methods.base import Method
+from sslspark.methods.propagation.regression import as_columns
 from sslspark.methods.propagation.seeds import Readout, Seeds
+from sslspark.methods.targets.base import Multitask
+from sslspark.methods.targets.fitting import Regression
+from sslspark.methods.targets.sample import TargetSample
 from sslspark.params import declared, integer, number, one_of, param
 from sslspark.scores import CLASSES_KEPT, Scores
 
@@ -41,7 +46,7 @@ def tol_param(default: float) -> Any:
 
 
 @declared
-class Propagation(GraphSettings, Method):
+class Propagation(GraphSettings, Multitask):
     reports = "n_edges recall converged n_iter residuals truncated solved_on"
     takes_graph = True
     fades_with_distance: ClassVar[bool] = False  # so that a row's small scores may be dropped
@@ -71,8 +76,27 @@ class Propagation(GraphSettings, Method):
         scores, diagnostics = self._propagate(corpus)
         return self._transduced(corpus, scores, self.class_shares)._replace(diagnostics=diagnostics)
 
+    def _regressions(self, corpus: Corpus, sample: TargetSample) -> Iterator[Regression]:
+        columns, regressor = as_columns(corpus, sample)
+        rows, trainings = sample.rows, sample.trainings
+        for training in trainings:
+            hidden = np.setdiff1d(np.flatnonzero(rows.labelled), training)
+            with corpus.engine.scope() as results:
+                own = replace(columns.without(rows.numbers[hidden], rows.y[hidden]), log=corpus.log)
+                scores, diagnostics = self._propagate(own)
+                scores, landmarks = scores.map(regressor.averaged), None
+                if training is trainings[-1]:
+                    scores, landmarks = transduced(own, scores, None, self._adopts(corpus))
+                results.append(scores)
+            yield Regression(replace(regressor, landmarks=landmarks), scores, diagnostics)
+            if training is not trainings[-1]:
+                corpus.engine.release(scores.stores)
+
+    def _adopts(self, corpus: Corpus) -> bool:
+        return not corpus.has_own_graph and self.kernel == "knn"
+
     def _transduced(self, corpus: Corpus, scores: Blocks[Scores], prior: Any) -> Fit:
-        return Fit(*transduced(corpus, scores, prior, adopt=not corpus.has_own_graph and self.kernel == "knn"))
+        return Fit(*transduced(corpus, scores, prior, self._adopts(corpus)))
 
     def _propagate(self, corpus: Corpus, readout: Readout | None = None) -> tuple[Blocks[Scores], Diagnostics]:
         """The method's own scores on the corpus's graph, aligned with its blocks."""
@@ -91,7 +115,8 @@ class Propagation(GraphSettings, Method):
 
             def solve(system: Blocks[System]) -> Blocks[Matrix]:
                 if truncated:
-                    solution, convergence = truncated_jacobi(graph, system, KEPT_COLUMNS * min(each, 2), stop)
+                    kept = KEPT_COLUMNS * min(each, 2) if corpus.supervision.targets is None else CLASSES_KEPT
+                    solution, convergence = truncated_jacobi(graph, system, kept, stop)
                 else:
                     solution, convergence = conjugate_gradient(graph, system, min(width, n_columns), stop)
                 runs.append(convergence)

@@ -38,6 +38,9 @@ class MinCut(LabelSpreading):
     helps = "few edges join the classes, and labels that agree with their neighbours are wanted"
     reports = f"{LabelSpreading.reports} cut_weight objectives"
     distributed = False
+    takes_targets = False
+    task: ClassVar[str] = "classes"  # type: ignore[misc]
+    coverage: ClassVar[float] = 0.9  # type: ignore[misc]
     solve: ClassVar[str] = "auto"  # type: ignore[misc]  # a parameter only on Spark
 
     guidance: float = param(

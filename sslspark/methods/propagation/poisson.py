@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix, reciprocal, scale_rows
+from sslspark.arrays import Matrix, membership, reciprocal, scale_rows, stack_rows
 from sslspark.corpus import Corpus
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph, GraphBlock
@@ -23,7 +23,8 @@ class PoissonLearning(Propagation):
     """Labels are sources and sinks, not fixed values: (D - W) U = Y - mean(Y) on the labelled rows.
 
     The mean is taken in each connected piece, and U's degree-weighted mean there is zero. A row's
-    scores are the positive part of U; a piece whose labels all agree takes that label.
+    scores are the positive part of U; a piece whose labels all agree takes that label. For tags and numbers,
+    U is scaled to the labels' spread and added to their mean.
 
     >>> import numpy as np
     >>> X = np.arange(8.0)[:, None]
@@ -35,11 +36,11 @@ class PoissonLearning(Propagation):
 
     def _propagator(self, corpus: Corpus, graph: Graph, seeds: Blocks[Seeds], solve: Solve) -> Propagator:
         components = find_components(graph)
-        parts = seeds.map(lambda given, names: (names[given.vertices], given.y), components).collect()
-        names, y = map(np.concatenate, zip(*parts, strict=True))
+        parts = seeds.map(lambda given, names: (names[given.vertices], given.sources), components).collect()
+        names, sources = map(stack_rows, zip(*parts, strict=True))
         names, pieces, sizes = np.unique(names, return_inverse=True, return_counts=True)
         # The last row, of zeros, is for the pieces without a label.
-        counts = sp.csr_matrix((np.ones(len(y)), (pieces, y)), shape=(len(names) + 1, corpus.n_classes))
+        counts = membership(pieces, len(names) + 1).T.tocsr().astype(float) @ sources
         means = scale_rows(counts, 1 / np.append(sizes, [1]))
         unanimous = scale_rows(means, np.diff(means.indptr) == 1)
         piece_of = components.map(lambda own: positions_in(names, own)).keep()
@@ -48,8 +49,13 @@ class PoissonLearning(Propagation):
             system = graph.blocks.map(_system, seeds, piece_of, classes=classes, means=means[:, classes])
             solution = solve(system)
             totals, volumes = graph.blocks.map(_piece_sums, solution, piece_of, n_pieces=means.shape[0]).sum()
-            offsets = scale_rows(totals, reciprocal(volumes)) - unanimous[:, classes]
-            return solution.map(_scores, piece_of, offsets=offsets)
+            centres = scale_rows(totals, reciprocal(volumes))
+            if corpus.supervision.targets is None:
+                return solution.map(_scores, piece_of, offsets=centres - unanimous[:, classes])
+            sizes = solution.map(_sizes, piece_of, seeds, system, centres=centres).sum()
+            scales = np.sqrt(sizes[1] / len(pieces) * reciprocal(sizes[0] / max(corpus.n_rows - len(pieces), 1)))
+            offsets = centres * scales - means[:, classes]
+            return solution.map(lambda own, pieces: _scores(own * scales.astype(own.dtype), pieces, offsets), piece_of)
 
         return propagate
 
@@ -63,6 +69,13 @@ def _system(block: GraphBlock, seeds: Seeds, pieces: np.ndarray, classes: slice,
 def _piece_sums(block: GraphBlock, solution: np.ndarray, pieces: np.ndarray, n_pieces: int) -> tuple[Matrix, Matrix]:
     members = sp.csr_matrix((block.degrees, (pieces % n_pieces, np.arange(len(block)))), (n_pieces, len(block)))
     return members @ solution, members @ np.ones(len(block))
+
+
+def _sizes(solution: np.ndarray, pieces: np.ndarray, seeds: Seeds, system: System, centres: np.ndarray) -> np.ndarray:
+    """Each column's sum of squares: of the solution on the unlabeled rows, and of the sources."""
+    return np.array(
+        [np.square(part).sum(axis=0) for part in (np.delete(solution - centres[pieces], seeds.vertices, 0), system.rhs)]
+    )
 
 
 def _scores(solution: np.ndarray, pieces: np.ndarray, offsets: Matrix) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from sslspark.arrays import Matrix
+from sslspark.arrays import Matrix, membership
 from sslspark.corpus import Corpus
 from sslspark.engine import Blocks
 from sslspark.graph.blocks import Graph, GraphBlock
@@ -15,24 +15,23 @@ from sslspark.scores import Scores
 class Seeds(NamedTuple):
     size: int  # the block's vertices
     vertices: np.ndarray
-    y: np.ndarray
+    sources: Matrix  # CSR, (those vertices, columns)
     sparse: bool  # whether the solver takes sparse columns
 
     @staticmethod
-    def on(graph: Graph, numbers: np.ndarray, y: np.ndarray, sparse: bool = False) -> "Blocks[Seeds]":
-        return graph.blocks.map(_locate, numbers=numbers, y=y, sparse=sparse).keep()
+    def on(graph: Graph, numbers: np.ndarray, sources: Matrix, sparse: bool = False) -> "Blocks[Seeds]":
+        return graph.blocks.map(_locate, numbers=numbers, sources=sources, sparse=sparse).keep()
 
     def indicators(self, classes: slice) -> Matrix:
-        """Y, for a slice of the classes: 1 where a vertex was given that label."""
-        chosen = (self.y >= classes.start) & (self.y < classes.stop)
-        places = self.vertices[chosen], self.y[chosen] - classes.start
-        indicators = sp.csr_matrix((np.ones(chosen.sum()), places), (self.size, classes.stop - classes.start))
+        """Y, for a slice of the columns: for classes, 1 where a vertex was given that label."""
+        own = sp.coo_matrix(self.sources[:, classes])
+        indicators = sp.csr_matrix((own.data, (self.vertices[own.row], own.col)), (self.size, own.shape[1]), float)
         return indicators if self.sparse else indicators.toarray()
 
 
-def _locate(block: GraphBlock, numbers: np.ndarray, y: np.ndarray, sparse: bool) -> Seeds:
+def _locate(block: GraphBlock, numbers: np.ndarray, sources: Matrix, sparse: bool) -> Seeds:
     _, vertices, labelled = np.intersect1d(block.numbers, numbers, assume_unique=True, return_indices=True)
-    return Seeds(len(block), vertices, y[labelled], sparse)
+    return Seeds(len(block), vertices, sources[labelled], sparse)
 
 
 class Readout:
@@ -40,9 +39,10 @@ class Readout:
 
     columns_per_class = 1
 
-    def sources(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
-        """The labelled rows' numbers, and the column that each is a source in."""
-        return corpus.given()
+    def sources(self, corpus: Corpus) -> tuple[np.ndarray, Matrix]:
+        """The labelled rows' numbers, and each one's row of the right-hand side."""
+        (numbers, y), targets = corpus.given(), corpus.supervision.targets
+        return numbers, membership(y, corpus.n_classes) if targets is None else targets.values[y]
 
     def scores(self, graph: Graph, columns: Blocks[Matrix], classes: slice) -> Blocks[Scores]:
         return columns.map(Scores.of, first_class=classes.start)

@@ -1,12 +1,11 @@
 """The figures at the top of the report."""
 
-from typing import Any
-
 import numpy as np
 
 from sslspark.quality.estimate import ClassFigures, Estimate
+from sslspark.quality.report.elements import card
 from sslspark.quality.report.findings import Findings
-from sslspark.quality.report.markup import Markup, join, quoted, tag
+from sslspark.quality.report.markup import Markup, join, quoted
 
 ACCURACY = "Estimated accuracy"
 
@@ -15,7 +14,7 @@ def cards(findings: Findings) -> list[Markup]:
     """A class that is missed comes before an accuracy that would hide it."""
     if not (estimate := findings.assessment.estimate):
         reason = findings.spelt(f"There is no estimate, because {findings.assessment.no_estimate}.")
-        leading = [_card(ACCURACY, "Unknown", reason)]
+        leading = [card(ACCURACY, "Unknown", reason)]
     else:
         leading = [_recall_card(estimate.neglected)] if estimate.neglected else []
         leading.append(_accuracy_card(findings, estimate))
@@ -29,7 +28,7 @@ def _recall_card(figures: ClassFigures) -> Markup:
         f"Its recall, with a 95% interval of {recall.low:.0%} to {recall.high:.0%}, from {figures.rows:,} tested "
         f"row(s) of the class. Its precision is {figures.precision}."
     )
-    return _card(join("Rows of ", quoted(figures.label), " that are found"), figure, detail)
+    return card(join("Rows of ", quoted(figures.label), " that are found"), figure, detail)
 
 
 def _accuracy_card(findings: Findings, estimate: Estimate) -> Markup:
@@ -43,21 +42,21 @@ def _accuracy_card(findings: Findings, estimate: Estimate) -> Markup:
         parts.append(f" The estimate cannot speak for the {lone:,} class(es) with a single label.")
     if findings.kept[0] > findings.counts.n_inferred:
         parts.append(" Rows below the confidence threshold are included.")
-    return _card(ACCURACY, figure, *parts)
+    return card(ACCURACY, figure, *parts)
 
 
 def _gain_card(findings: Findings) -> Markup:
     question, assessment = "Did the unlabeled rows help?", findings.assessment
     if not (gain := assessment.gain):
         if assessment.held_out and assessment.held_out.representative.any():
-            return _card(question, "Unknown", "There is no model of the labelled rows alone to compare with.")
-        return _card(question, "Unknown", f"The given labels cannot tell, because {assessment.obstacle}.")
+            return card(question, "Unknown", "There is no model of the labelled rows alone to compare with.")
+        return card(question, "Unknown", f"The given labels cannot tell, because {assessment.obstacle}.")
     answer = ("Yes" if gain.points > 0 else "No") if gain.is_clear else "Not clearly"
     detail = (
         f"{gain}: {gain.accuracy:.1%} on held-out labels, against {gain.baseline_accuracy:.1%} for a model of the "
         f"labelled rows alone. It won on {gain.wins:,} rows and lost on {gain.losses:,}."
     )
-    return _card(question, answer, detail)
+    return card(question, answer, detail)
 
 
 def _rows_card(findings: Findings) -> Markup:
@@ -65,8 +64,4 @@ def _rows_card(findings: Findings) -> Markup:
     detail = f"Beside {counts.n_given:,} given, and {counts.without_label:,} left without one"
     if counts.min_confidence:
         detail += f" ({counts.abstained:,} for a confidence below {counts.min_confidence:g})"
-    return _card("Labels inferred", f"{findings.counts.n_inferred:,}", detail + ".")
-
-
-def _card(heading: str, figure: str, *detail: Any) -> Markup:
-    return tag("div", heading, tag("b", figure), tag("p", *detail), kind="card")
+    return card("Labels inferred", f"{findings.counts.n_inferred:,}", detail + ".")

@@ -52,6 +52,30 @@ def map_chart(sample: Map, shown: list[int], min_confidence: float) -> bytes:
     return _svg(axes)
 
 
+def errors_chart(truth: np.ndarray, prediction: np.ndarray, covered: np.ndarray) -> bytes:
+    axes = _axes(6.0, 4.2)
+    axes.axline((prediction[0], prediction[0]), slope=1, color=MUTED, linewidth=1)
+    for rows, colour, name in ((covered, ACCENT, "in its interval"), (~covered, PALETTE[1], "outside it")):
+        axes.scatter(prediction[rows], truth[rows], c=colour, s=14, alpha=0.6, linewidths=0, label=name)
+    axes.set(xlabel="predicted", ylabel="true")
+    axes.yaxis.label.set_color(MUTED)
+    axes.grid(color=FAINT, linewidth=0.6)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return _svg(axes)
+
+
+def calibration_chart(stated: np.ndarray, observed: np.ndarray, limits: np.ndarray) -> bytes:
+    axes = _axes(6.0, 3.8)
+    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1)
+    axes.errorbar(stated, observed, np.abs(limits - observed), color=ACCENT, marker="o", linewidth=1.2)
+    axes.set(xlabel="a tag's stated probability", ylabel="share of such tags that are right")
+    axes.yaxis.label.set_color(MUTED)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, 0))
+    axes.grid(color=FAINT, linewidth=0.6)
+    return _svg(axes)
+
+
 def _axes(width: float, height: float) -> Axes:
     # Without pyplot, a notebook neither shows the figure a second time nor keeps it alive.
     axes = Figure((width, height), layout="constrained").subplots()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sslspark.quality.report.charts import FAINT, PALETTE
-from sslspark.quality.report.findings import CLASSES_SHOWN, Findings
+from sslspark.quality.report.findings import CLASSES_SHOWN, Facts, Findings
 from sslspark.quality.report.markup import Markup, join, quoted, table, tag
 
 
@@ -12,6 +12,10 @@ def class_label(findings: Findings, index: int) -> Markup:
     colour = PALETTE[findings.largest.index(index)] if index in findings.largest else FAINT
     swatch = tag("span", kind="swatch", style=f"background:{colour}")
     return tag("span", swatch, quoted(findings.assessment.classes[index]), kind="name")
+
+
+def card(heading: str, figure: str, *detail: Any) -> Markup:
+    return tag("div", heading, tag("b", figure), tag("p", *detail), kind="card")
 
 
 def section(title: str, *content: Any) -> Markup:
@@ -22,7 +26,7 @@ def note(*content: Any) -> Markup:
     return tag("p", *content, kind="note")
 
 
-def code(findings: Findings, mention: str) -> Markup:
+def code(findings: Facts, mention: str) -> Markup:
     return tag("code", findings.spelt(f"`{mention}`").strip("`"))
 
 

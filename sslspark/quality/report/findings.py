@@ -40,13 +40,24 @@ class Map:
     given: np.ndarray
 
 
-@dataclass(frozen=True)
-class Findings:
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What a report shows whatever the task."""
+
     method: str
+    columns: dict[str, Any] | None  # those that were used, and why others were left out
+    suggested: np.ndarray
+    headings: list[str]  # of the id and the columns that were asked for
+    cells: dict[int, tuple]  # under those headings, by row number
+    warnings: list[str]
+    spelt: Callable[[str], str] = str  # puts a message's keywords as the caller knows them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings(Facts):
     counts: Counts
     assessment: Assessment
     kept: np.ndarray  # rows that reach each of bounds.THRESHOLDS
-    columns: dict[str, Any] | None  # those that were used, and why others were left out
     largest: list[int]  # the classes that are shown
     map: Map | None
     examples: list[tuple[pa.Table, pa.Table]]  # for each class shown: rows at random, and the least confident
@@ -54,11 +65,6 @@ class Findings:
     sources: list[dict[str, Any]]
     others: Others | None
     suspects: Suspects | None
-    suggested: np.ndarray
-    headings: list[str]  # of the id and the columns that were asked for
-    cells: dict[int, tuple]  # under those headings, by row number
-    warnings: list[str]
-    spelt: Callable[[str], str] = str  # puts a message's keywords as the caller knows them
 
 
 def gather(

@@ -11,6 +11,7 @@ from sslspark.quality.coverage import coverage_points
 from sslspark.quality.estimate import UNKNOWN, Estimate
 from sslspark.quality.report.cards import cards
 from sslspark.quality.report.charts import FAINT, PALETTE, coverage_chart, map_chart
+from sslspark.quality.report.common import columns_used, suggested, warnings
 from sslspark.quality.report.elements import class_label, code, long_table, note, section
 from sslspark.quality.report.evidence import confusions, other_groups, sources
 from sslspark.quality.report.findings import ROWS_LISTED, Findings
@@ -19,14 +20,13 @@ from sslspark.quality.report.markup import Markup, document, image, join, quoted
 SHARES_DRAWN = np.arange(1, 101) / 100
 SHARES_LISTED = SHARES_DRAWN[[24, 49, 74, 89, 99]]
 MAX_ERROR, PROBABILITY = 0.05, 0.95
-COLUMNS_LISTED = 50
 
 
 def render(findings: Findings) -> str:
     counts = findings.counts
     given = counts.n_given
-    sections = [_warnings, _classes, confusions, _columns, _choice, sources, other_groups, _coverage, _shares, _map]
-    sections += [_suspects, _suggested, _examples]
+    sections = [warnings, _classes, confusions, columns_used, _choice, sources, other_groups, _coverage, _shares, _map]
+    sections += [_suspects, suggested, _examples]
     return document(
         "sslspark report",
         tag("h1", f"{counts.rows:,} rows, labelled from {given:,}"),
@@ -36,30 +36,10 @@ def render(findings: Findings) -> str:
     )
 
 
-def _warnings(findings: Findings) -> Markup:
-    lines = (tag("p", findings.spelt(warning)) for warning in findings.warnings)
-    return tag("section", tag("h2", "Warnings"), *lines, kind="warning") if findings.warnings else join()
-
-
 def _choice(findings: Findings) -> Markup:
     if not (choice := findings.assessment.choice):
         return join()
     return section("What was chosen", tag("p", choice), note(findings.assessment.reason or ""))
-
-
-def _columns(findings: Findings) -> Markup:
-    if not (columns := findings.columns) or not any(columns.values()):
-        return join()
-    used, left_out = columns["used"], list(columns["left_out"].items())
-    names = Markup(", ".join(f"{quoted(name)} ({columns['roles'][name]})" for name in used[:COLUMNS_LISTED]))
-    rows = ([quoted(name), reason] for name, reason in left_out[:COLUMNS_LISTED])
-    more_used, more_left = (max(len(part) - COLUMNS_LISTED, 0) for part in (used, left_out))
-    return section(
-        "Columns",
-        tag("p", "Used: ", names, f" and {more_used:,} more" * bool(more_used), ".") if used else "",
-        table(["left out", "because"], rows) if left_out else "",
-        note(f"{more_left:,} more were left out.") if more_left else "",
-    )
 
 
 def _classes(findings: Findings) -> Markup:
@@ -206,16 +186,4 @@ def _suspects(findings: Findings) -> Markup:
         note("With its own label hidden, each of these rows falls in another class. They were kept as given."),
         table([*findings.headings, "given", "looks like", "confidence"], rows),
         note(f"These are the most doubtful of {len(suspects):,}.") if len(suspects) > ROWS_LISTED else "",
-    )
-
-
-def _suggested(findings: Findings) -> Markup:
-    title, rows = "What to label next", [list(map(quoted, findings.cells[number])) for number in findings.suggested]
-    if not rows:
-        return section(title, note("Every row has a given label."))
-    ids = tag("p", findings.headings[0], ": ", Markup(", ".join(row[0] for row in rows)))
-    return section(
-        title,
-        note("The rows most worth a label. ", code(findings, "sslspark.suggest_rows"), " makes a sheet of them."),
-        table(findings.headings, rows) if findings.headings[1:] else ids,
     )

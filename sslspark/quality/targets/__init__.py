@@ -1,0 +1,1 @@
+"""How far to trust tags and numbers: their measures, audits and gate."""
