@@ -18,6 +18,7 @@ MOST_RULES = 10_000
 SHORT_KEYWORD = 3
 # RE2's own \b knows only ASCII.
 NO_LETTER = r"[^\pL\pN]"
+WORD_START, WORD_END = f"(?:^|{NO_LETTER})", f"s?(?:$|{NO_LETTER})"
 SPACED_LETTER = re.compile(r"(?![\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af])[^\W_]")
 # Rules are tried in groups of this many first, as one pattern, since most texts match none of them.
 GROUP_SIZE, LONGEST_GROUP = 16, 2_000
@@ -58,8 +59,8 @@ def read_rules(rules: Any) -> list[Rule]:
 def keyword_pattern(keyword: str) -> str:
     """Matches where a word begins with it, and a short one only as a word or its plural. Any gap is a space."""
     literal = r"[\s_-]+".join(re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word) for word in keyword.split())
-    start = f"(?:^|{NO_LETTER})" * bool(SPACED_LETTER.match(keyword[0]))
-    end = f"s?(?:$|{NO_LETTER})" * bool(len(keyword) <= SHORT_KEYWORD and SPACED_LETTER.match(keyword[-1]))
+    start = WORD_START * bool(SPACED_LETTER.match(keyword[0]))
+    end = WORD_END * bool(len(keyword) <= SHORT_KEYWORD and SPACED_LETTER.match(keyword[-1]))
     return start + literal + end
 
 
@@ -73,9 +74,16 @@ def matching_rows(texts: pa.Array, patterns: Sequence[str]) -> Iterator[np.ndarr
             and sum(map(len, group)) <= LONGEST_GROUP
             and not re.search(r"\\Q|\(\?P?<|\{", "".join(group))
         ):
-            rows = _matches(texts, "|".join(f"(?:{pattern})" for pattern in group))
+            rows = _matches(texts, "|".join(f"(?:{_unbounded(pattern)})" for pattern in group))
             candidates = texts.take(rows)
-        yield from (rows[_matches(candidates, pattern)] for pattern in group)
+        for pattern in group:
+            likely = rows[_matches(candidates, _unbounded(pattern))]
+            yield likely if _unbounded(pattern) == pattern else likely[_matches(texts.take(likely), pattern)]
+
+
+def _unbounded(pattern: str) -> str:
+    """A keyword's pattern without its word boundaries, whose class of all letters makes RE2 many times slower."""
+    return pattern.removeprefix(WORD_START).removesuffix(WORD_END)
 
 
 def _matches(texts: pa.Array, pattern: str) -> np.ndarray:

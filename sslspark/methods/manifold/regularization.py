@@ -158,6 +158,12 @@ class ManifoldRegularization(ProjectionSettings, Multitask):
         smoothness = defaults[1] if isinstance(self.smoothness, str) else self.smoothness
         return sample, projection, features, points, C, smoothness
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if tags.regressor_tags:  # scikit-learn's test has one telling column among nine of noise, and no manifold
+            tags.regressor_tags.poor_score = True
+        return tags
+
     def _check(self, corpus: Corpus) -> None:
         super()._check(corpus)
         if corpus.n_features == 0:

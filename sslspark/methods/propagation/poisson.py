@@ -52,8 +52,10 @@ class PoissonLearning(Propagation):
             centres = scale_rows(totals, reciprocal(volumes))
             if corpus.supervision.targets is None:
                 return solution.map(_scores, piece_of, offsets=centres - unanimous[:, classes])
-            sizes = solution.map(_sizes, piece_of, seeds, system, centres=centres).sum()
-            scales = np.sqrt(sizes[1] / len(pieces) * reciprocal(sizes[0] / max(corpus.n_rows - len(pieces), 1)))
+            # The peaks at the sources would set the scale, so they count only if there is nothing else.
+            n_unlabeled = corpus.n_rows - len(pieces)
+            sizes = solution.map(_sizes, piece_of, seeds, system, centres=centres, apart=n_unlabeled > 0).sum()
+            scales = np.sqrt(sizes[1] / len(pieces) * reciprocal(sizes[0] / (n_unlabeled or len(pieces))))
             offsets = centres * scales - means[:, classes]
             return solution.map(lambda own, pieces: _scores(own * scales.astype(own.dtype), pieces, offsets), piece_of)
 
@@ -71,11 +73,12 @@ def _piece_sums(block: GraphBlock, solution: np.ndarray, pieces: np.ndarray, n_p
     return members @ solution, members @ np.ones(len(block))
 
 
-def _sizes(solution: np.ndarray, pieces: np.ndarray, seeds: Seeds, system: System, centres: np.ndarray) -> np.ndarray:
-    """Each column's sum of squares: of the solution on the unlabeled rows, and of the sources."""
-    return np.array(
-        [np.square(part).sum(axis=0) for part in (np.delete(solution - centres[pieces], seeds.vertices, 0), system.rhs)]
-    )
+def _sizes(
+    solution: np.ndarray, pieces: np.ndarray, seeds: Seeds, system: System, centres: np.ndarray, apart: bool
+) -> np.ndarray:
+    """Each column's sum of squares: of the solution, if `apart` on the unlabeled rows alone, and of the sources."""
+    values = np.delete(solution - centres[pieces], seeds.vertices if apart else [], axis=0)
+    return np.array([np.square(part).sum(axis=0) for part in (values, system.rhs)])
 
 
 def _scores(solution: np.ndarray, pieces: np.ndarray, offsets: Matrix) -> np.ndarray:

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sslspark.arrays import Matrix
 from sslspark.corpus import Corpus
 from sslspark.decision.regression import Raw
+from sslspark.diagnostics import Diagnostics
 from sslspark.features.projection import is_wide
 from sslspark.methods.auto.columns import Table, table_likeness
 from sslspark.methods.auto.inputs import MemberInputs, Reader
@@ -139,7 +140,7 @@ def blend_regressions(corpus: Corpus, sample: TargetSample, is_large: bool) -> I
             if str(key) not in settings or (reads == "columns" and len(sample.teaching) < TUNING_ROWS):
                 settings[str(key)] = tune(X, targets)
             members.append(TargetMember(name, reads, fit(X, targets, settings[str(key)]), warp))
-        return Regression(TargetBlend(own, diffusion, tuple(members)), costly=costly)
+        return Regression(TargetBlend(own, diffusion, tuple(members)), None, Diagnostics(n_iter=1), costly)
 
     *folds, everything = sample.trainings
     whole = fitted(everything)  # first, as the folds take over its settings

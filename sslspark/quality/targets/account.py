@@ -59,7 +59,8 @@ class TargetAccount:
     def no_estimate(self) -> str | None:
         if self.measured:
             return None
-        reason = (self.held_out and self.held_out.reason) or "too few labels could be held out"
+        untested = "too few labels could be held out" if self.n_given else "no row has a trusted label"
+        reason = (self.held_out and self.held_out.reason) or untested
         return (
             f"{reason}; to get an estimate, check a sample with `sslspark.audit_sample`, or label more rows at random"
         )
