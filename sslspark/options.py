@@ -42,6 +42,12 @@ class Options:
     sequence_col: Any = param(None, "which sequence each row is a step of", metavar="NAME")
     order_col: Any = param(None, "the order of a sequence's steps", metavar="NAME")
 
+    encoding: Any = param(
+        None, "of text files that are not Unicode, such as cp1252 (default: detected)", metavar="NAME"
+    )
+    sheet: Any = param(None, "the input workbook's sheet (default: its only one with data)", metavar="NAME")
+    header: Any = param(None, "the columns' names, if the input has no header; yes if it has one", metavar="A,B,C")
+
     task: str = param(
         "auto",
         "a class for each row, several tags, or a number; auto takes lists as tags, and fractions as a number",
@@ -133,7 +139,9 @@ class Options:
 
 OPTIONS = {option.name: option for option in parameters(Options)}
 _FEATURES = "label_col id_col feature_cols text_col embed keep_cols decimal_mark date_order"
+_FILES = {"files": "encoding sheet header"}
 _CORPUS = {
+    **_FILES,
     "columns": f"{_FEATURES} features_col views sequence_col order_col",
     "labels": "task labels classes unlabeled accept_labels edges",
 }
@@ -157,6 +165,7 @@ KEYWORDS = {
     "demo": {"method": "seed", **_ENGINE},
     "gate": {"quality gate": GATE},
     "predict": {
+        **_FILES,
         "output": _PREDICTIONS,
         "columns, where they differ from those that the model was fitted on": "label_col unlabeled accept_labels "
         "id_col features_col feature_cols sequence_col order_col",
@@ -168,9 +177,13 @@ KEYWORDS = {
         "sample": "output sample show_cols classes seed overwrite",
         **_ENGINE,
     },
-    "audit": {"columns": "id_col output_prefix", "checked sheet": "checked max_error probability seed", **_ENGINE},
+    "audit": {
+        "columns": "id_col output_prefix encoding",
+        "checked sheet": "checked max_error probability seed",
+        **_ENGINE,
+    },
     "compare": {**_CORPUS, "comparison": "methods folds whole seed", **_ENGINE},
-    "embed": {"columns": _FEATURES, "output": "output overwrite output_prefix", **_ENGINE},
+    "embed": {**_FILES, "columns": _FEATURES, "output": "output overwrite output_prefix", **_ENGINE},
 }
 
 

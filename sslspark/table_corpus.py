@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sslspark.corpus import HURRIED_ROWS, Corpus, Rows, SupplementedRows
-from sslspark.data.blocks import TableBlock, append_columns, as_blocks, plain, where
+from sslspark.data.blocks import TableBlock, append_columns, as_blocks, where
 from sslspark.data.columns import Columns, refuse_clashes, require_column
 from sslspark.data.headers import header_rows, refuse_header_rows
 from sslspark.data.ids import hash_ids, index_ids
@@ -253,5 +253,5 @@ def _ids_and_labels(
     names = list({columns.id_col, columns.label_col, *(columns.weak_cols or [])} - {None})
     # A table without columns would lose its length on the way to another process.
     light = table.select(names) if names else pa.table({"": pa.nulls(len(table))})
-    survey = survey_labels(plain(table[columns.label_col]) if columns.label_col else pa.nulls(0))
+    survey = survey_labels(table[columns.label_col] if columns.label_col else pa.nulls(0))
     return light, table.schema, columns, header_rows(table, columns.label_col, columns.id_col), survey

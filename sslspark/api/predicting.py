@@ -20,7 +20,7 @@ from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
 from sslspark.features.featurizers import ship_encoders
 from sslspark.io import files
-from sslspark.io.formats import find_pieces, is_delimited
+from sslspark.io.formats import find_pieces, is_delimited, suffix_of
 from sslspark.io.formats.guards import count_formulas, guarded
 from sslspark.io.formats.pieces import Piece
 from sslspark.io.publishing import staged
@@ -66,7 +66,7 @@ def predict(model: Any, table: Any, *, options: Options, log: RunLog) -> Any:
     if is_remote and options.engine == "local":
         raise InputError(f"{model} is a URL, which needs `engine='spark'`")
     fitted = None if is_remote else _pointed(model, options)
-    with Workspace(table, options, log, model, sized=False) as workspace:
+    with Workspace(table, options, log, model, sized=False, named=fitted.needed if fitted else ()) as workspace:
         fitted = fitted or _pointed(model, options)
         if options.output:
             workspace.check_output(options.output, options.overwrite)
@@ -94,7 +94,7 @@ def embed(table: Any, *, options: Options, log: RunLog) -> Any:
 
     With `output` the rows are written there, and only the vectors' length comes back.
     """
-    if options.output and is_delimited(options.output):
+    if options.output and (is_delimited(options.output) or suffix_of(options.output) == ".xlsx"):
         raise InputError(f"cannot write vectors to {options.output}: name the output .parquet")
     with Workspace(table, options, log) as workspace:
         if options.output:
@@ -131,7 +131,7 @@ def _stream(model: TableModel, workspace: Workspace, options: Options) -> Writte
     source = Path(workspace.table)
     output = Path(options.output)
     outputs = options.part(Outputs)
-    pieces = workspace.pieces or find_pieces(source)
+    pieces = workspace.pieces or find_pieces(source, workspace.said)
     _added_schema(model, pieces[0].schema, options)
     parts = scattered_sequences(partial(_parts, pieces), model) if model.sequential else _parts(pieces)
     counts, formulas, guards = Counter[str](), list[int](), is_delimited(output) and not options.verbatim

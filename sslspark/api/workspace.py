@@ -14,9 +14,12 @@ from sslspark.data.values import with_number_types
 from sslspark.engine import Blocks, Engine, LocalEngine
 from sslspark.engine.disk import DiskEngine
 from sslspark.errors import InputError
-from sslspark.io.formats import find_pieces, is_delimited
+from sslspark.io.formats import Reading, find_pieces, is_delimited, suffix_of
+from sslspark.io.formats.decoding import checked_encoding
 from sslspark.io.formats.guards import count_formulas, guarded
 from sslspark.io.formats.pieces import Piece
+from sslspark.io.formats.workbook_writer import refuse_beyond_workbook
+from sslspark.io.formats.writers import WORKBOOK
 from sslspark.io.frames import library_of, snapshot, split_table, to_arrow, with_columns
 from sslspark.io.memory import available_memory
 from sslspark.io.overlaps import READ, SHARED, WRITTEN, refuse_overlaps
@@ -38,13 +41,23 @@ HELD_BYTES = 1 << 30
 class Workspace:
     """Closing it frees the blocks, and stops a Spark that it started unless one of its DataFrames was handed out."""
 
-    def __init__(self, table: Any, options: Options, log: RunLog, model: Any = None, sized: bool = True) -> None:
-        """With `sized`, a file that is too large for this machine goes to Spark."""
+    def __init__(
+        self,
+        table: Any,
+        options: Options,
+        log: RunLog,
+        model: Any = None,
+        sized: bool = True,
+        named: Sequence[str] = (),
+    ) -> None:
+        """With `sized`, a file that is too large for this machine goes to Spark. A model reads the `named` columns."""
         self.table, self.options, self.log = table if is_name(table) else snapshot(table), options, log
         self.places = {**(options.command_line or {}), **vars(options), "input": table, "model": model}
         self.ordered = not (library_of(table) == "pyspark" or (is_name(table) and is_url(str(table))))
         self.pieces: Sequence[Piece] = ()
+        self.said = _reading(options, named)
         self._own_session: Any = None
+        self._fills_workbook = False
         refuse_overlaps(self.places, [*WRITTEN, *SHARED])
         self.engine = self._start(sized)
 
@@ -60,10 +73,16 @@ class Workspace:
 
     def read(self, used: Callable[[list[str]], Collection[str]] | None = None) -> Blocks[pa.Table]:
         """The main table. `used` picks from its columns' names those that the call reads, and refuses wrong ones."""
+        tables = self._read(used)
+        if self._fills_workbook:
+            refuse_beyond_workbook(tables.map(len).sum(), 0)
+        return tables
+
+    def _read(self, used: Callable[[list[str]], Collection[str]] | None = None) -> Blocks[pa.Table]:
         label_col = self.options.part(Columns).label_col or "label"
         with self.log.stage("read"):
             if is_name(self.table):
-                return locate(self.engine, str(self.table), self.pieces).read(label_col)
+                return locate(self.engine, str(self.table), self.pieces, self.said).read(label_col)
             if library_of(self.table) not in ("pandas", "pyspark"):
                 return self.blocks(self.table)
             names = list(map(str, self.table.columns))
@@ -83,8 +102,12 @@ class Workspace:
             inputs = Inputs(
                 options.part(Columns),
                 unlabeled=options.unlabeled,
-                labels=[self.sheet(table) for table in as_list(options.labels) if not isinstance(table, str) or table],
-                edges=None if options.edges is None else self.blocks(options.edges),
+                labels=[
+                    self.sheet(table, ("id", "label"))
+                    for table in as_list(options.labels)
+                    if not isinstance(table, str) or table
+                ],
+                edges=None if options.edges is None else self.blocks(options.edges, usual=("src", "dst", "weight")),
                 ordered=self.ordered,
                 weak=WeakSources(self.taxonomy(), rules, options.other, options.unlabeled),
                 accept_labels=options.accept_labels,
@@ -97,22 +120,28 @@ class Workspace:
         classes = self.options.classes
         return None if classes is None else Taxonomy.of(self._listing(classes), self.options.part(Columns).label_col)
 
-    def blocks(self, table: Any, needed: Sequence[str | None] = ()) -> Blocks[pa.Table]:
+    def blocks(self, table: Any, needed: Sequence[str | None] = (), usual: Sequence[str] = ()) -> Blocks[pa.Table]:
         """If only some columns are `needed`, a Parquet file's others are not read."""
         if is_name(table):
-            pieces = find_pieces(Path(table)) if needed and not is_url(str(table)) else []
-            return locate(self.engine, str(table), [piece.narrowed(needed) for piece in pieces]).read()
+            said = self._beside(usual)
+            pieces = find_pieces(Path(table), said) if needed and not is_url(str(table)) else []
+            return locate(self.engine, str(table), [piece.narrowed(needed) for piece in pieces], said).read()
         if library_of(table) == "pyspark" and self.engine.distributed:
             return cast(Any, self.engine).from_frame(table)
         return split_table(self.engine, table)
 
-    def small(self, table: Any) -> pa.Table:
-        return locate(self.engine, str(table)).read_small() if is_name(table) else to_arrow(table, ())
+    def small(self, table: Any, usual: Sequence[str] = ()) -> pa.Table:
+        """`usual` are its columns' names, should it have no header."""
+        return (
+            locate(self.engine, str(table), (), self._beside(usual)).read_small()
+            if is_name(table)
+            else to_arrow(table, ())
+        )
 
-    def sheet(self, table: Any) -> pa.Table:
+    def sheet(self, table: Any, usual: Sequence[str] = ()) -> pa.Table:
         """A small table that may have been through a spreadsheet."""
         is_text = is_name(table) and locate(self.engine, str(table)).holds_text()
-        return restore(self.small(table)) if is_text else self.small(table)
+        return restore(self.small(table, usual)) if is_text else self.small(table, usual)
 
     def extended(self, tables: Blocks[pa.Table], added: pa.Schema, label_col: str | None = None) -> Any:
         """The main table in its own kind, with the columns that were `added` at the end of `tables`."""
@@ -127,6 +156,9 @@ class Workspace:
         return _remote().frame_of(tables, lasting=True)
 
     def check_output(self, output: Any, overwrite: bool, embedding: bool = False) -> None:
+        self._fills_workbook = suffix_of(output) == WORKBOOK
+        if self._fills_workbook and (self.engine.distributed or is_url(str(output))):
+            raise InputError(f"Spark writes a folder of parts, so {output} needs `engine='local'` and a local path")
         refuse_overlaps(self.places | {"output": output}, ["output"], self.engine)
         locate(self.engine, str(output)).check_output(overwrite, embedding)
 
@@ -142,6 +174,10 @@ class Workspace:
                 tables.map(guarded) if n_guarded else tables, options.overwrite, embedding
             )
         return n_guarded
+
+    def _beside(self, usual: Sequence[str]) -> Reading:
+        """For a table other than the main one, which without `usual` names is taken to have a header."""
+        return Reading(self.said.encoding, header=None if usual else (), usual=usual, named=self.said.named)
 
     def _listing(self, value: Any) -> Any:
         """Read, if it is a table of any kind; lists and mappings stay."""
@@ -171,7 +207,7 @@ class Workspace:
             return True
         if not is_name(self.table) or "PYSPARK_GATEWAY_PORT" in os.environ:  # as under spark-submit
             return is_name(self.table)
-        self.pieces = find_pieces(Path(self.table))
+        self.pieces = find_pieces(Path(self.table), self.said)
         if not sized or self.options.effort == "fast":
             return False
         return is_too_large(str(self.table), self.pieces, self._sized_columns(), self.log)
@@ -179,12 +215,25 @@ class Workspace:
     def _spills(self) -> bool:
         if self.options.effort != "fast" or not is_name(self.table) or is_url(str(self.table)):
             return False
-        self.pieces = self.pieces or find_pieces(Path(self.table))
+        self.pieces = self.pieces or find_pieces(Path(self.table), self.said)
         return local_bytes(self.pieces, self._sized_columns()) > min(HELD_BYTES, available_memory())
 
     def _sized_columns(self) -> Columns:
         names, has_edges = self.pieces[0].schema.names, self.options.edges is not None
         return self.options.part(Columns).resolve(names, True, has_edges, for_labelling=False, blends=True)
+
+
+def _reading(options: Options, named: Sequence[str]) -> Reading:
+    def listed(value: Any) -> list[str]:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else list(map(str, value))
+
+    roles = (
+        getattr(options.part(Columns), role)
+        for role in ("label_col", "id_col", "text_col", "feature_cols", "features_col")
+    )
+    header = None if options.header is None else () if options.header in ("yes", True) else listed(options.header)
+    named = [*named, *(name for role in roles if role for name in listed(role))]
+    return Reading(checked_encoding(options.encoding), options.sheet and str(options.sheet), header, (), named)
 
 
 def _last(table: pa.Table, count: int) -> pa.Table:

@@ -153,6 +153,9 @@ def find_column(names: Sequence[str], wanted: str, required: bool = False, keywo
     if required and not matches:
         shown = ", ".join(map(repr, names[:NAMES_SHOWN])) + ", ..." * (len(names) > NAMES_SHOWN)
         hint = ", so perhaps a title stands above the header" * any(re.fullmatch(r"column\d+", name) for name in names)
+        hint = hint or "; if the file has no header, name its columns with `header`" * any(
+            " " in name.strip() and len(name) > 30 for name in names
+        )
         raise InputError(f"there is no column {wanted!r} ({keyword}); the columns are {shown}{hint}")
     return matches[0] if matches else None
 

@@ -75,6 +75,14 @@ def convert(values: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.concat_arrays(each).take(pc.index_in(text, distinct))
 
 
+def tidy_ids(ids: pa.Array) -> pa.Array:
+    """A data frame with a gap saves the id 1 as 1.0."""
+    ids = tidy(ids)
+    if is_text(ids.type) and pc.any(pc.ends_with(ids, ".0")).as_py():
+        return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
+    return ids
+
+
 def marker_of(unlabeled: Any, kind: pa.DataType) -> pa.Array:
     """The labels of this type that stand for no label: a text column may hold -1 as -1.0."""
     if pa.types.is_null(kind):

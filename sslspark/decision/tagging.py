@@ -160,14 +160,21 @@ def best_thresholds(probabilities: np.ndarray) -> np.ndarray:
     histograms = (np.bincount(levels.ravel(), part, N_LEVELS * n_tags) for part in (None, probabilities.ravel()))
     chosen, hits = (np.cumsum(one.reshape(n_tags, -1)[:, ::-1], axis=1)[:, ::-1] for one in histograms)
     scores = 2 * hits / (chosen + hits[:, :1] + 1e-9)
-    thresholds, own = np.maximum(scores.max(axis=1) / 2, 1e-3), np.arange(n_tags)
-    for _ in range(THRESHOLD_ROUNDS):
-        level = np.minimum(np.sqrt(thresholds) * N_LEVELS, N_LEVELS - 1).round().astype(np.intp)
-        sizes = chosen[own, level] + hits[:, 0] + 1e-9
-        micro, pulls = 2 * hits[own, level].sum() / sizes.sum(), MACRO_PART / (n_tags * sizes)
-        ideal = (micro / sizes.sum() + scores[own, level] * pulls) / (1 / sizes.sum() + pulls) / 2
-        thresholds = (thresholds + ideal) / 2
-    return np.maximum(thresholds, 1e-3).astype(np.float32)
+    own = np.arange(n_tags)
+
+    def settled(thresholds: np.ndarray) -> tuple[float, np.ndarray]:
+        for _ in range(THRESHOLD_ROUNDS):
+            level = np.minimum(np.sqrt(thresholds) * N_LEVELS, N_LEVELS - 1).round().astype(np.intp)
+            sizes = chosen[own, level] + hits[:, 0] + 1e-9
+            micro, pulls = 2 * hits[own, level].sum() / sizes.sum(), MACRO_PART / (n_tags * sizes)
+            ideal = (micro / sizes.sum() + scores[own, level] * pulls) / (1 / sizes.sum() + pulls) / 2
+            thresholds = (thresholds + ideal) / 2
+        return micro + MACRO_PART * scores[own, level].mean(), thresholds
+
+    # From each tag's own best, many rare tags could settle on flooding every row.
+    common = (2 * hits.sum(axis=0) / (chosen.sum(axis=0) + hits[:, 0].sum() + 1e-9)).max()
+    found = map(settled, (scores.max(axis=1) / 2, np.full(n_tags, common / 2)))
+    return np.maximum(max(found, key=lambda pair: pair[0])[1], 1e-3).astype(np.float32)
 
 
 def _shapes(values: np.ndarray, standardised: np.ndarray) -> list[np.ndarray]:

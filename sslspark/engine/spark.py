@@ -1,6 +1,7 @@
 """What the Spark engines share: DataFrames in and out, recovery from lost blocks, and bounded reduction."""
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from functools import partial, reduce
@@ -90,6 +91,9 @@ class SparkEngine(Engine):
         """
         # Spark cannot pass a column with a dot in its name, or two of one name, to Python.
         names, frame = frame.columns, frame.toDF(*(f"c{index}" for index in range(len(frame.columns))))
+        for name, (_, kind) in zip(names, frame.dtypes, strict=True):
+            if re.search(r"(^|[<,:])interval($|[>,]| year| month)", kind):
+                raise InputError(f"column {name!r} holds {kind}, which Spark cannot pass to Python; cast or drop it")
         n_rows = frame.count()
         if n_rows == 0:
             raise InputError("the table has no rows")

@@ -22,6 +22,8 @@ from sslspark.features.tabular import TableColumns
 from sslspark.features.text import WeightedTerms
 from sslspark.log import RunLog
 
+# As PyTorch and NumPy print vectors and their numbers.
+WRAPPERS = r"(?:np\.|numpy\.)?(?:tensor|array|float\d*|int\d*)\(|(?:dtype|device|grad_fn|requires_grad|shape)=.*|[][()]"
 ML_VECTOR_FIELDS = [field.name for field in SPARSE_VECTOR]
 UNSIZED = -1  # the length of a sparse vector that states none, as in an svmlight file
 
@@ -175,6 +177,8 @@ class VectorColumn:
         lists = _value_lists(column, self.name)
         lengths = _lengths(column, lists)
         wrong = np.flatnonzero((lengths != self.n_features) & (lengths != UNSIZED))
+        if is_text(column.type):
+            self._refuse_words(block, lists)
         block.refuse(wrong, self.name, f"has a vector whose length is not {self.n_features}")
         starts = np.concatenate([[0], np.cumsum(pc.list_value_length(lists).to_numpy(), dtype=np.int64)])
         values = parse_numbers(lists.flatten())
@@ -197,6 +201,14 @@ class VectorColumn:
             starts -= np.searchsorted(outside, starts)
         X = as_matrix(sp.csr_matrix((values, indices, starts), shape=(len(block), self.n_features)))
         return X if self.sparse else X.toarray()
+
+    def _refuse_words(self, block: TableBlock, lists: pa.Array) -> None:
+        items = lists.flatten()
+        for place in np.flatnonzero(np.isnan(parse_numbers(items)) & (pc.binary_length(items).to_numpy() > 0))[:1]:
+            row, word = pc.list_parent_indices(lists)[place].as_py(), items[place].as_py()[:40]
+            cause = "so it was saved cut short" if word in ("...", "\u2026") else "which is missing or not a number"
+            text = block.column(self.name)[row].as_py()
+            block.refuse(np.array([row]), self.name, f"has {word!r}, {cause}: {text[:60]!r}" + "..." * (len(text) > 60))
 
 
 def as_vectors(X: Matrix) -> pa.Array:
@@ -221,6 +233,8 @@ def _value_lists(column: pa.Array, name: str) -> pa.Array:
     if _is_ml_vector(column.type):
         return pc.struct_field(column, [3])
     if is_text(column.type):
+        if pc.any(pc.match_substring(column, "(")).as_py():
+            column = pc.replace_substring_regex(column, WRAPPERS, " ")
         return pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(column, ",", " "), "[]() \t\r\n"))
     if hasattr(column.type, "value_field") and is_numeric(column.type.value_type):
         return column

@@ -15,11 +15,11 @@ from sslspark.access import PRIVATE
 from sslspark.arrays import even_starts
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
-from sslspark.io.formats import GUARDED_READERS, Piece, data_files, find_pieces, reader_of, suffix_of
+from sslspark.io.formats import GUARDED_READERS, Piece, Reading, data_files, find_pieces, reader_of, suffix_of
 from sslspark.io.formats.guards import FORMULAS, marked
 from sslspark.io.formats.lakes import lake_at_path
 from sslspark.io.formats.pieces import Loaded, compression_of, open_bytes
-from sslspark.io.formats.writers import PARQUET_SUFFIXES, TEXT_SUFFIXES, write_file
+from sslspark.io.formats.writers import PARQUET_SUFFIXES, TEXT_SUFFIXES, WORKBOOK, write_file
 from sslspark.io.memory import refuse_beyond_memory
 from sslspark.io.publishing import admit_executors, publish, recover, staged
 from sslspark.io.results import header_lines, refusal, refuse_existing, refuse_other_folder, schema_in_lines
@@ -58,9 +58,9 @@ def read_tables(engine: Engine, path: Path, pieces: Sequence[Piece] = ()) -> Blo
     return results[0]
 
 
-def read_table(path: Path) -> pa.Table:
+def read_table(path: Path, said: Reading = Reading()) -> pa.Table:  # noqa: B008
     """A small table, whole."""
-    pieces = find_pieces(path)
+    pieces = find_pieces(path, said)
     table = _join([batch for piece in pieces for batch in _load(piece, path).batches()], pieces[0].schema)
     if table.num_rows == 0:
         raise InputError(f"{path} has no rows")
@@ -83,9 +83,10 @@ def check_output(path: Path, overwrite: bool, embedding: bool = False) -> None:
 
 
 def check_suffix(output: str) -> None:
-    if suffix_of(output) not in TEXT_SUFFIXES + PARQUET_SUFFIXES * (compression_of(output) == "none"):
+    allowed = {"none": (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, WORKBOOK), "gzip": TEXT_SUFFIXES}
+    if suffix_of(output) not in allowed.get(compression_of(output), ()):
         raise InputError(
-            f"cannot write {output}: name the output .parquet, or .csv, .tsv or .jsonl with or without .gz"
+            f"cannot write {output}: name the output .parquet or .xlsx, or .csv, .tsv or .jsonl with or without .gz"
         )
 
 

@@ -49,6 +49,8 @@ def _type(kind: pa.DataType) -> Any:
         return f"decimal({kind.precision},{kind.scale})"
     if pa.types.is_timestamp(kind):
         return "timestamp" if kind.tz else "timestamp_ntz"
+    if pa.types.is_duration(kind):
+        return "interval day to second"
     if pa.types.is_struct(kind):
         fields = list(map(_field, kind))
         return {"type": "struct", "fields": fields} if all(field["type"] for field in fields) else None

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
 from sslspark.io import files
-from sslspark.io.formats import TEXT_READERS, Piece, data_files, reader_of
+from sslspark.io.formats import TEXT_READERS, Piece, Reading, data_files, find_pieces, reader_of
 
 TABLE = "table:"
 
@@ -40,28 +40,28 @@ def is_url(name: str) -> bool:
     return "://" in name or name.startswith(("dbfs:", "file:/", TABLE))
 
 
-def locate(engine: Engine, name: str, pieces: Sequence[Piece] = ()) -> Location:
+def locate(engine: Engine, name: str, pieces: Sequence[Piece] = (), said: Reading = Reading()) -> Location:  # noqa: B008
     """`pieces` are a path's, if they have been found already."""
     if not is_url(name):
-        return SharedPath(engine, Path(name), pieces)
+        return SharedPath(engine, Path(name), pieces, said)
     if not engine.distributed:
         kind = "catalog table" if name.startswith(TABLE) else "URL"
         raise InputError(f"{name} is a {kind}, which needs `engine='spark'`")
     from sslspark.io.remote.catalog import CatalogTable
     from sslspark.io.remote.urls import SparkUrl
 
-    return CatalogTable(engine, name.removeprefix(TABLE)) if name.startswith(TABLE) else SparkUrl(engine, name)
+    return CatalogTable(engine, name.removeprefix(TABLE)) if name.startswith(TABLE) else SparkUrl(engine, name, said)
 
 
 class SharedPath:
-    def __init__(self, engine: Engine, path: Path, pieces: Sequence[Piece] = ()) -> None:
-        self.engine, self.path, self.pieces = engine, path, pieces
+    def __init__(self, engine: Engine, path: Path, pieces: Sequence[Piece], said: Reading) -> None:
+        self.engine, self.path, self.pieces, self.said = engine, path, pieces, said
 
     def read(self, label_col: str | None = None) -> Blocks[pa.Table]:
-        return files.read_tables(self.engine, self.path, self.pieces)
+        return files.read_tables(self.engine, self.path, self.pieces or find_pieces(self.path, self.said))
 
     def read_small(self) -> pa.Table:
-        return files.read_table(self.path)
+        return files.read_table(self.path, self.said)
 
     def holds_text(self) -> bool:
         return reader_of(data_files(self.path)) in TEXT_READERS

@@ -34,7 +34,7 @@ from sslspark.supervision.forms import LabelForm
 from sslspark.supervision.hierarchy import Hierarchy
 from sslspark.supervision.rules import LabelRules
 from sslspark.supervision.tag_lists import NO_TAGS, is_list
-from sslspark.supervision.task_labels import targets_of
+from sslspark.supervision.task_labels import targets_of, vet_new_tags
 from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
 from sslspark.supervision.voters import Voters
 from sslspark.table_corpus import TableCorpus
@@ -174,6 +174,8 @@ class TableModel:
             if len(distinct)
             else np.full(len(block), UNLABELED)
         )
+        if self.task == TAGS:
+            vet_new_tags(distinct, self.classes, self.rules)
         targets, tags = targets_of(self.task, distinct, self.classes)
         return scores.clamped(codes, targets.values), codes, tags
 
@@ -190,7 +192,7 @@ class TableModel:
         if (name := self.label_col) is None or name not in block.table.column_names:
             return pa.nulls(len(block), self.classes.type)
         if self.form and self.task != CLASSES:
-            return self.form.read(block.column(name))
+            return self.form.read_new(block.column(name))
         if is_list(block.table[name].type) or (self.form and is_text(block.table[name].type)):
             only = (self.form or LabelForm(CLASSES)).read(block.column(name))
             block = replace(block, table=block.table.set_column(block.table.column_names.index(name), name, only))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sslspark.data.answers import read_answer, spelling
 from sslspark.data.blocks import plain
 from sslspark.data.columns import find_column, require_column
-from sslspark.data.values import convert, parse_numbers, tidy
+from sslspark.data.values import convert, parse_numbers, tidy, tidy_ids
 from sslspark.errors import InputError
 from sslspark.io.sheets import restore
 from sslspark.quality.estimate import UNKNOWN
@@ -61,7 +61,7 @@ class Checked:
     @classmethod
     def of(cls, sheet: pa.Table, id_name: str, keyword: str) -> Self:
         sheet = _in_drawn_order(restore(sheet))
-        ids = tidy(plain(sheet[require_column(sheet.column_names, id_name, f"in {keyword}")]))
+        ids = tidy_ids(plain(sheet[require_column(sheet.column_names, id_name, f"in {keyword}")]))
         cells = zip(ids.to_pylist(), *(_cells(sheet, name) for name in ANSWER_COLUMNS), strict=True)
         marks = [
             Mark(identity, prediction, None if correct is None else read_answer(identity, correct), label)

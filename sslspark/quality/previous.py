@@ -10,7 +10,7 @@ from sslspark.data.blocks import TableBlock, plain
 from sslspark.data.columns import OUTPUT_COLUMNS, require_column
 from sslspark.data.ids import by_hash
 from sslspark.data.joins import moved
-from sslspark.data.values import convert, tidy
+from sslspark.data.values import convert, tidy, tidy_ids
 from sslspark.decision.steadiness import steadied
 from sslspark.engine import Blocks
 from sslspark.quality.inferred import spelt
@@ -31,7 +31,7 @@ def published(table: pa.Table, id_col: str | None, prefix: str) -> pa.Table:
     def column(name: str) -> pa.ChunkedArray:
         return table[require_column(table.column_names, name, "in the previous output")]
 
-    ids = {"id": tidy(plain(column(id_col)))} if id_col else {}
+    ids = {"id": tidy_ids(plain(column(id_col)))} if id_col else {}
     return pa.table({**ids, "label": spelt_labels(column(prefix + OUTPUT_COLUMNS[0]))})
 
 

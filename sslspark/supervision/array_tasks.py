@@ -12,10 +12,12 @@ from sslspark.errors import InputError
 from sslspark.scores import UNLABELED
 from sslspark.supervision.forms import LabelForm, survey_labels
 from sslspark.supervision.rules import ARRAY_REMEDIES, LabelRules, listed_classes
+from sslspark.supervision.tag_lists import separator_of
 from sslspark.supervision.targets import Targets
-from sslspark.supervision.task_labels import NO_CLASSES, refuse_many_tags, targets_of, vetted_tags
+from sslspark.supervision.task_labels import NO_CLASSES, refuse_many_tags, tag_sets_of, targets_of, vetted_tags
 from sslspark.supervision.tasks import CLASSES, TAGS
 
+GAPS = ("None", "nan", "<NA>", "-1")
 COLLECTIONS = list | tuple | set | frozenset | np.ndarray
 
 
@@ -47,7 +49,8 @@ def array_task(y: Any) -> str:
 
 def without_lists(y: Any) -> Any:
     """Lists of at most one label are classes."""
-    if (cells := _lists(y)) is None or not any(cell is None or len(cell) == 0 for cell in cells):
+    cells = _lists(y)
+    if cells is None or (isinstance(y, list) and all(cells)):  # the latter is a column, as scikit-learn sees it
         return y
     return np.array([cell[0] if cell else None for cell in cells], object)
 
@@ -60,7 +63,7 @@ def encode_targets(y: Any, task: str, classes: Any = None) -> Encoded:
         column = plain(pa.chunked_array([pa.array(np.asarray(y) if cells is None else cells, from_pandas=True)]))
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"Unknown label type: the labels must be of one type ({error})") from error
-    form = LabelForm.of(task, survey_labels(column), len(column), None, None, True)
+    form = LabelForm.of(task, survey_labels(column), len(column), "" if task == TAGS else None, None, True)
     assert form
     labels = form.read(column)
     distinct = labels.unique().drop_null().sort()
@@ -71,16 +74,30 @@ def encode_targets(y: Any, task: str, classes: Any = None) -> Encoded:
     return Encoded(np.array(tags.to_pylist()), codes, targets_of(task, distinct, tags)[0])
 
 
+def tag_lists(y: Any) -> list[list[str]]:
+    """Each row's tags as text, however y spells them."""
+    cells = _lists(y)
+    column = plain(pa.chunked_array([pa.array(np.asarray(y) if cells is None else cells, from_pandas=True)]))
+    return tag_sets_of(
+        LabelForm(TAGS, separator=separator_of(survey_labels(column).cells)).read(column).fill_null("[]")
+    )
+
+
 def _indicators(y: Any) -> tuple[Any, np.ndarray] | None:
     """The labelled rows as CSR, and which they are. A row of -1 or NaN is unlabeled."""
     if not sp.issparse(y):
+        if (rows := _lists(y)) is not None:
+            width = max(len(row or ()) for row in rows)
+            y = [[-1] * width if row is None else row for row in rows]
+        elif getattr(y, "ndim", 0) == 2 and hasattr(y, "isna"):
+            y = y.astype(object).where(~y.isna(), -1).to_numpy().tolist()
         try:
-            values = np.asarray(y, float if np.asarray(y).dtype.kind in "biuf" else None)
+            values = np.asarray(y)
         except ValueError:  # ragged
             return None
-        if values.ndim != 2 or values.dtype.kind != "f":
+        if values.ndim != 2 or values.dtype.kind not in "biuf":
             return None
-        y = np.nan_to_num(values, nan=-1)
+        y = np.nan_to_num(values.astype(float), nan=-1)
     if (matrix := sp.csr_matrix(y, dtype=np.float32)).shape[1] < 2 or not np.isin(matrix.data, (-1, 0, 1)).all():
         return None
     gaps = (matrix < 0).getnnz(axis=1)
@@ -101,15 +118,13 @@ def _from_indicators(matrix: Any, labelled: np.ndarray, classes: Any) -> Encoded
 
 def _lists(y: Any) -> list | None:
     """If any cell is a collection."""
-    if sp.issparse(y) or getattr(y, "ndim", 1) != 1 or getattr(getattr(y, "dtype", None), "kind", "O") != "O":
+    if sp.issparse(y) or getattr(y, "ndim", 1) != 1 or getattr(getattr(y, "dtype", None), "kind", "O") not in "OV":
         return None
-    cells = y.to_pylist() if hasattr(y, "to_pylist") else list(y) if hasattr(y, "__iter__") else []
+    to_list = getattr(y, "to_pylist", None) or getattr(y, "to_list", None)
+    cells = to_list() if to_list else list(y) if hasattr(y, "__iter__") else []
     if not any(isinstance(cell, COLLECTIONS) for cell in cells):
         return None
-    return [
-        list(cell) if isinstance(cell, COLLECTIONS) else None if cell in (None, -1) or cell != cell else [cell]
-        for cell in cells
-    ]
+    return [list(cell) if isinstance(cell, COLLECTIONS) else None if str(cell) in GAPS else [cell] for cell in cells]
 
 
 def _longest(y: Any) -> int:

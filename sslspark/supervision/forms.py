@@ -1,5 +1,6 @@
 """Which task a column of labels sets, and how its cells are read."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.data.blocks import is_text
+from sslspark.data.blocks import is_text, plain
 from sslspark.data.spelt_numbers import MARKS, read_numbers
-from sslspark.data.values import parse_numbers, tidy
+from sslspark.data.values import is_numeric, parse_numbers, tidy
 from sslspark.errors import InputError
 from sslspark.params import as_list
 from sslspark.supervision.marks import GAP_MARKS, may_be_mark
 from sslspark.supervision.tag_lists import (
     LISTED,
     NO_TAGS,
+    are_indicators,
     are_lists,
     as_text,
     is_list,
@@ -40,7 +42,11 @@ class LabelSurvey(NamedTuple):
     n_filled: int
 
 
-def survey_labels(labels: pa.Array) -> LabelSurvey:
+def survey_labels(column: pa.ChunkedArray | pa.Array) -> LabelSurvey:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if isinstance(kind, pa.BaseExtensionType):  # which is refused later
+        return LabelSurvey(Counter(), len(column) - column.null_count)
+    labels = plain(column) if isinstance(column, pa.ChunkedArray) else column
     filled = tidy(labels).drop_null() if not is_list(labels.type) else labels.drop_null()
     if (pa.types.is_nested(labels.type) and not is_list(labels.type)) or "binary" in str(labels.type):
         return LabelSurvey(Counter(), len(filled))
@@ -56,7 +62,7 @@ class LabelForm:
 
     task: str
     unlabeled: tuple[str, ...] = ()  # the cells that the user says stand for no label
-    separator: str = ";"
+    separator: str | None = ";"  # None leaves it to each cell
     empty_is_unlabeled: bool = False
     decimal_mark: str = "point"
 
@@ -69,9 +75,14 @@ class LabelForm:
         cells = Counter({text: count for text, count in survey.cells.items() if not form._is_gap(text)})
         n_empty = sum(count for text, count in cells.items() if _is_empty(text))
         texts = [text for text in cells if not _is_empty(text)]
-        if task != NUMBER and (task == TAGS or are_lists(texts) or LISTED in cells):
+        is_listed = any(text.startswith(LISTED) for text in cells)
+        if task != NUMBER and (task == TAGS or is_listed or (task != CLASSES and are_lists(texts))):
+            if are_indicators(texts):
+                raise InputError(
+                    "the labels are lists of 0 and 1; give each row's tags by their names or numbers instead"
+                )
             form = replace(form, separator=separator_of(texts))
-            if task != TAGS and all(len(split_tags(text, form.separator)) <= 1 for text in texts):
+            if task != TAGS and all(len(split_tags(text, separator_of(texts))) <= 1 for text in texts):
                 return replace(form, task=CLASSES)
             if task == CLASSES:
                 raise InputError("some rows have several labels, so they are no classes; pass `task='tags'`")
@@ -103,6 +114,12 @@ class LabelForm:
             item if pa.types.is_integer(item) or (self.task == CLASSES and not pa.types.is_null(item)) else pa.string()
         )
 
+    def read_new(self, labels: pa.Array) -> pa.Array:
+        """Some rows that a model is applied to. If none is unlabeled, those with an empty list must be."""
+        if (read := self.read(labels)).null_count or "" in self.unlabeled:
+            return read
+        return replace(self, empty_is_unlabeled=True).read(labels)
+
     def read(self, labels: pa.Array) -> pa.Array:
         if self.task == NUMBER:
             return self._numbers(labels)
@@ -121,7 +138,7 @@ class LabelForm:
     def _tag_set(self, text: str) -> str | None:
         if self._is_gap(text) or (self.empty_is_unlabeled and _is_empty(text)):
             return None
-        return spelt_tags(split_tags(text, self.separator))
+        return spelt_tags(split_tags(text, self.separator or separator_of([text])))
 
     def _only_class(self, text: str) -> str | None:
         if len(found := split_tags(text, LISTED)) > 1:
@@ -129,7 +146,7 @@ class LabelForm:
         return found[0] if found else None
 
     def _numbers(self, labels: pa.Array) -> pa.Array:
-        if pa.types.is_nested(labels.type):
+        if not (is_text(labels.type) or is_numeric(labels.type) or pa.types.is_null(labels.type)):
             raise InputError(f"`task='number'` needs one number for a row, not {labels.type}")
         if not is_text(labels.type):
             values = np.array(parse_numbers(labels), np.float64)
@@ -192,13 +209,15 @@ def _decimal_mark(texts: Collection[str]) -> str:
 
 
 def _are_measured(cells: Counter, decimal_mark: str | None) -> bool:
-    """Numbers with fractions, unless those are strays, or 1.1 and 1.10 show them to be codes."""
+    """Numbers with fractions, unless those are strays, or 038.9, or 1.1 beside 1.10, show them to be codes."""
     if not cells or not any(map(str.isdigit, max(cells, key=lambda text: not may_be_mark(text)))):
         return False
     if not (readings := _readings(list(cells), [decimal_mark] if decimal_mark else list(MARKS))):
         return False
     values, counts = next(iter(readings.values())), np.array(list(cells.values()))
     known, is_fraction = ~np.isnan(values), np.nan_to_num(values) % 1 != 0
+    if any(re.match(r"0\d", text) for text in cells):
+        return False
     n_distinct = len(np.unique(values[known]))
     if len(np.unique(values[is_fraction])) < is_fraction.sum() <= MOST_FRACTIONS or not is_fraction.any():
         return False

@@ -9,7 +9,7 @@ from sslspark.data.answers import read_answer, spelling
 from sslspark.data.blocks import is_text, plain, where
 from sslspark.data.columns import Columns, find_column, require_column
 from sslspark.data.headers import header_rows
-from sslspark.data.values import convert, tidy
+from sslspark.data.values import convert, tidy, tidy_ids
 from sslspark.errors import InputError
 from sslspark.io.sheets import restore
 from sslspark.supervision.slips import essence
@@ -87,7 +87,7 @@ def _pairs(ids: pa.Array, labels: pa.Array, id_kind: pa.DataType, kind: pa.DataT
             f"`labels` has the label {labels[row].as_py()!r} for the id {ids[row].as_py()!r}, "
             f"but the input's labels are {kind}"
         )
-    pairs = pa.table({"given": tidy(ids), "label": typed}).filter(typed.is_valid())
+    pairs = pa.table({"given": tidy_ids(ids), "label": typed}).filter(typed.is_valid())
     pairs = pairs.append_column("id", convert(plain(pairs["given"]), id_kind))
     known = pairs.drop_null().group_by("id", use_threads=False).aggregate([("label", "min"), ("label", "max")])
     for row in where(pc.not_equal(plain(known["label_min"]), plain(known["label_max"])))[:1]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sslspark.data.blocks import TableBlock, plain
+from sslspark.data.blocks import TableBlock, is_text, plain
 from sslspark.data.columns import Columns
 from sslspark.data.values import tidy
 from sslspark.engine import Blocks
@@ -16,6 +16,7 @@ from sslspark.engine.blocks import add
 from sslspark.errors import InputError
 from sslspark.log import RunLog
 from sslspark.registry import require_task
+from sslspark.supervision.exports import as_listed
 from sslspark.supervision.forms import LabelForm, LabelSurvey, survey_labels
 from sslspark.supervision.listed import listed_parts
 from sslspark.supervision.rules import LabelRules, class_name, some_names
@@ -23,7 +24,7 @@ from sslspark.supervision.sources import LabelSource
 from sslspark.supervision.tag_lists import separator_of, spelt_tags
 from sslspark.supervision.targets import Supervision
 from sslspark.supervision.task_labels import NO_CLASSES, refuse_many_tags, tag_sets_of, targets_of, vetted_tags
-from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
+from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS, are_codes
 from sslspark.supervision.weak import Settled, WeakSources
 
 Part = tuple[pa.Array, pa.ChunkedArray]  # a separate table's ids and labels
@@ -61,13 +62,19 @@ def read_labels(
     log: RunLog,
 ) -> Labels:
     """`ids` are the `blocks` with only their ids, labels and votes. The `survey` is of the table's own labels."""
-    parts, weak = list(listed_parts(inputs.labels, columns)), inputs.weak
+    parts, weak = (
+        list(listed_parts([as_listed(table, blocks, columns, log) for table in inputs.labels], columns)),
+        inputs.weak,
+    )
     rules = LabelRules.of(weak.allowed, inputs.accept_labels, inputs.unlabeled, weak.other)
     untyped, unlabeled = weak.label_type(header.table.schema, columns), inputs.unlabeled
     form, kind = _form(header, survey, parts, n_rows, columns, inputs)
     task = form.task if form else CLASSES
     if form:
-        parts, form = [_read_part(*part, form) for part in parts], replace(form, separator=separator_of(survey.cells))
+        parts, form = (
+            [_read_part(*part, form) for part in parts],
+            replace(form, separator=separator_of(survey.cells)) if survey.cells else form,
+        )
         header, ids = _read(header, form, columns.label_col), ids.map(_read, form=form, name=columns.label_col).keep()
     if task == CLASSES:
         source = LabelSource.of(header, columns, unlabeled, parts, rules, untyped).spelt_like(ids)
@@ -100,11 +107,24 @@ def _form(
     own = [header.table[columns.label_col].type] * bool(survey.n_filled) if columns.label_col else []
     kind = next(iter([*own, *(labels.type for _, labels in parts if labels.null_count < len(labels))]), pa.null())
     for _, labels in parts:
-        survey = LabelSurvey(*add(survey, survey_labels(plain(labels))))
+        survey = LabelSurvey(*add(survey, survey_labels(labels)))
     weak, task = inputs.weak, inputs.task
     if task == "auto" and any(pa.types.is_nested(header.table[name].type) for name in columns.weak_cols or []):
         task = TAGS
-    has_classes = inputs.only_classes or inputs.accept_labels or weak.taxonomy or weak.rules or columns.weak_cols
+    cells = set(map(class_name, survey.cells))
+    if task == "auto" and (
+        (inputs.accept_labels and is_text(kind)) or cells & set(map(class_name, weak.allowed or ()))
+    ):
+        task = CLASSES  # whatever the cells look like
+    is_categorical = pa.types.is_dictionary(kind) or (is_text(kind) and are_codes(survey.cells))
+    has_classes = (
+        inputs.only_classes
+        or inputs.accept_labels
+        or weak.taxonomy
+        or weak.rules
+        or columns.weak_cols
+        or is_categorical
+    )
     form = LabelForm.of(task, survey, n_rows, inputs.unlabeled, columns.decimal_mark, not has_classes)
     if form and form.task != CLASSES:
         require_task(inputs.only_classes, form.task)

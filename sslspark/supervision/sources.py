@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sslspark.data.blocks import TableBlock, count_true, is_text, plain, where
 from sslspark.data.columns import Columns
-from sslspark.data.values import marker_of, parse_numbers, tidy, without_marks
+from sslspark.data.values import marker_of, parse_numbers, tidy, tidy_ids, without_marks
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.log import RunLog
@@ -141,7 +141,7 @@ class LabelSource:
 
 def row_keys(block: TableBlock) -> pa.Array:
     """What a separate table calls the block's rows."""
-    return tidy(block.column(block.id_col)) if block.id_col else pa.array(block.numbers + 1)
+    return tidy_ids(block.column(block.id_col)) if block.id_col else pa.array(block.numbers + 1)
 
 
 def count_labels(labels: pa.Array) -> Counter:

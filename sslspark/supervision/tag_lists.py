@@ -19,6 +19,7 @@ SEPARATORS = (";", "|", "\n", ",")
 NO_TAGS = "[]"
 NO_TAGS_WORDS = ("none", "no tags")
 BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}", re.DOTALL)
+OBJECT = re.compile(r"""\s*\{\s*(["']).*?\1\s*:""")
 ITEM = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\s][^,]*)""")
 
 
@@ -51,9 +52,19 @@ def are_lists(texts: Collection[str]) -> bool:
     """Whether a list column was saved as this text. Classes such as [0, 10] and [10, 20] were not."""
     if any(text.startswith(LISTED) for text in texts):
         return True
-    if not texts or not all(BRACKETED.fullmatch(text.strip()) for text in texts):
+    if not texts or not all(BRACKETED.fullmatch(text.strip()) and not OBJECT.match(text) for text in texts):
         return False
-    return any(text.strip()[1] in "'\"" for text in texts) or len({len(split_tags(text, ",")) for text in texts}) > 1
+    lists = [split_tags(text, ",") for text in texts]
+    items = {item for own in lists for item in own}
+    are_ranges = all(re.match(r"\W*\d", item) for item in items) and not all(map(str.isdigit, items))
+    return any(text.strip()[1] in "'\"" for text in texts) or (len(set(map(len, lists))) > 1 and not are_ranges)
+
+
+def are_indicators(texts: Collection[str]) -> bool:
+    """Whether the lists are rows of a matrix of 0 and 1."""
+    rows = [re.findall(r"[^\0\s,[\]]+", text.lower().replace(".0", "")) for text in texts]
+    is_matrix = len(set(map(len, rows))) == 1 and {item for row in rows for item in row} <= {"0", "1", "true", "false"}
+    return is_matrix and (len(rows) > 1 or len(rows[0]) > 2) and len(rows[0]) > 1
 
 
 def split_tags(text: str, separator: str) -> list[str]:

@@ -10,7 +10,15 @@ import pyarrow as pa
 
 from sslspark.data.values import convert
 from sslspark.errors import InputError
-from sslspark.supervision.rules import KEYWORD_REMEDIES, LabelRules, Remedies, refuse, twin_clashes
+from sslspark.supervision.rules import (
+    KEYWORD_REMEDIES,
+    PREDICT_REMEDIES,
+    Clash,
+    LabelRules,
+    Remedies,
+    refuse,
+    twin_clashes,
+)
 from sslspark.supervision.targets import Targets
 from sslspark.supervision.tasks import MOST_TAGS, NUMBER
 
@@ -25,9 +33,21 @@ def vetted_tags(
     for tags, count in zip(tag_sets_of(labels), counts.tolist(), strict=True):
         uses.update(dict.fromkeys(tags, count))
     refuse_many_tags(len(uses))
-    clashes = [*rules.clashes(uses, int(counts.sum())), *twin_clashes(uses)]
-    refuse(clashes, lambda names: {name: f"{uses[name]:,} row(s)" for name in names}, remedies)
+    _refuse([*rules.clashes(uses, int(counts.sum())), *twin_clashes(uses)], uses, rules, remedies)
     return typed_tags(uses, kind).sort()
+
+
+def vet_new_tags(labels: pa.Array, known: pa.Array, rules: LabelRules) -> None:
+    """Those that a model has never seen."""
+    names = set(map(str, known.to_pylist()))
+    uses = Counter(tag for tags in tag_sets_of(labels) for tag in tags if tag not in names)
+    _refuse(rules.new_clashes(uses, names), uses, rules, PREDICT_REMEDIES)
+
+
+def _refuse(clashes: list[Clash], uses: Counter, rules: LabelRules, remedies: Remedies) -> None:
+    if "-1" in uses and not (rules.accept or rules.classes or rules.marks_are_classes):
+        clashes = [*clashes, Clash("-1", "looks like a mark for no label", is_mark=True)]
+    refuse(clashes, lambda names: {name: f"used {uses[name]:,} time(s)" for name in names}, remedies)
 
 
 def refuse_many_tags(count: int) -> None:

@@ -26,6 +26,12 @@ def measurements(counts: Mapping[str, int]) -> list[str]:
     return fractions if is_scattered or has_rounding_errors else []
 
 
+def are_codes(counts: Mapping[str, int]) -> bool:
+    """Whether some texts, such as 1.1, 1.2 and 2.1, are few, much repeated and no half stars."""
+    fractions = [label for label in counts if NUMERAL.fullmatch(label) and float(label.replace(",", ".")) % 0.5]
+    return bool(fractions) and not measurements(counts)
+
+
 def tag_sets(labels: Collection[str]) -> list[str]:
     """The labels that list several classes. A name such as Sci/Tech, or a path such as news|sport, lists none."""
     classes = {label.casefold() for label in labels}

@@ -101,7 +101,9 @@ def _entries(classes: Any, label_col: str | None) -> Iterable[tuple[Any, Any, An
             return ((label, None, None) for label in classes)
     table = records(classes, "`classes`")
     names = table.column_names
-    found = next(filter(None, (find_column(names, name) for name in (*NAME_COLUMNS, label_col or "label"))), None)
+    found = next(
+        filter(None, (find_column(names, name) for name in (*NAME_COLUMNS, label_col or "label", "text"))), None
+    )
     found = found or next((name for name in names if name.strip() and HEADER.fullmatch(name.strip())), None)
     for name in names[1:]:
         if (

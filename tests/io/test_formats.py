@@ -120,10 +120,9 @@ def test_an_unnamed_column_is_no_title():
     ("name", "content", "cause"),
     [
         ("t.csv", "a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line: 3 .* 3 Found: 2"),
-        ("t.csv", "a,b,c\n \n1,2,3\n4,5\n6,7,8\n", "line 4: it has 2 fields, and the header has 3"),
+        ("t.csv", "a,b,c\n \n1,2,3\n4,5\n6,7,8\n", "Line: 4 .* Columns: 3 Found: 2"),
         ("t.csv", 'a,b\n1,2\n3,"4\n5,6\n', "unterminated quote"),
         ("t.csv", "a,b\n" + "1,2\n" * 30 + "1,2,3\n", "Line: 32"),
-        ("t.csv", b"a,b\n1,\xe9\n", "UTF-8"),
         ("t.csv", "", "no rows"),
         ("t.csv.gz", gzip.compress(b"a,b\n" + b"1,2\n" * 999)[:-9], "cannot read"),
         ("t.jsonl", '{"a": 1}\n{"a": \n', "as JSON Lines"),

@@ -38,7 +38,7 @@ def bomb(name, start, filling, megabytes):
     ids=["csv", "jsonl", "svmlight"],
 )
 def test_an_endless_line_is_refused(name, start):
-    with pytest.raises(InputError, match="a row of over 8 MB"):
+    with pytest.raises(InputError, match="row of over 8 MB"):
         read_table(bomb(name, start, b"1", 4000))
 
 

@@ -146,3 +146,14 @@ def test_the_measures_are_scikit_learns():
             "width": 2,
         }
     )
+
+
+def test_rare_amounts_among_zeros_are_no_outliers_but_one_slip_among_few_labels_is():
+    X = RNG(0).normal(size=(200, 3))
+    assert not are_outliers(np.where(X[:, 0] > 1.7, 1000 + 100 * X[:, 1], 0), X, 0).any()
+    assert np.flatnonzero(are_outliers(np.append(X[1:12, 0], [1e9]), X[:12], 0)).tolist() == [11]
+
+
+def test_many_rare_tags_do_not_flood_the_rows():
+    chances = np.column_stack([RNG(0).random((500, 2)).round(), RNG(1).uniform(0.001, 0.002, (500, 4000))])
+    assert (chances >= best_thresholds(chances)).sum(axis=1).mean() < 5

@@ -118,3 +118,18 @@ def test_an_estimator_of_classes_refuses_them(task):
 def test_rows_are_suggested_for_arrays(task):
     assert len(set(rows := sslspark.suggest(X, Y[task], 10, method="spreading"))) == 10
     assert rows.min() >= 120
+
+
+def test_tags_in_any_container_give_the_same_fit():
+    import polars as pl
+
+    expected, cells = LabelSpreading().fit(X, TRUTH["tags"]), TABLES["tags"]["label"].to_pylist()
+    assert (
+        expected.score(X, TRUTH["tags"])
+        == expected.score(X, [";".join(tags) or "none" for tags in TRUTH["tags"]])
+        > 0.9
+    )
+    for y in (pl.Series(cells), pd.Series([pd.NA if cell is None else set(cell) for cell in cells])):
+        assert LabelSpreading().fit(X, y).score(X, TRUTH["tags"]) > 0.7
+    for y in (pd.DataFrame(Y["tags"]).astype("Int64").replace(-1, pd.NA), [*INDICATORS[:120].tolist(), *[None] * 480]):
+        assert LabelSpreading().fit(X, y).score(X, INDICATORS) > 0.7

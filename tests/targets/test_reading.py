@@ -137,3 +137,29 @@ def test_labels_that_cannot_be_read_are_refused_with_their_cause(cells, keywords
 def test_a_method_of_classes_names_those_that_take_the_task(cells, task):
     with pytest.raises(InputError, match=r"TSVM gives each row one class.*use auto, spreading"):
         label(pa.table({"x": np.arange(6.0) ** 2, "label": cells}), "tsvm", task=task)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["[0, 10]", "[10, 20]", "[20+]"],
+        ['{"choice": "a"}', '{"choice": "b"}'],
+        ["250.01", "401.9", "038.9"] * 3,
+        ["1.1", "1.2", "2.1"] * 3,
+    ],
+)
+def test_classes_that_resemble_lists_or_numbers_stay_classes(cells):
+    assert read([*cells, None]) == ("classes", [*cells, None])
+
+
+def test_text_is_never_split_if_it_is_said_to_be_classes():
+    assert read(["[a]", "[b, c]", None], task="classes") == ("classes", ["[a]", "[b, c]", None])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [([[1, 0, 0], [0, 1, 0], None], "lists of 0 and 1"), ([[3, 4], [3], [-1]], "'-1'.*mark for no label")],
+)
+def test_lists_that_are_no_tags_are_refused(cells, cause):
+    with pytest.raises(InputError, match=cause):
+        read(cells)

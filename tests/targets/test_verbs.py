@@ -216,3 +216,23 @@ def test_a_spark_ml_stage_fits_transforms_and_is_scored(request, kind, task):
     assert rows[-1].lower < rows[-1].upper if task == "number" else len(rows[-1].probability) == 3
     evaluator = spark.LabelledEvaluator(metricName="microF1" if task == "tags" else "rmse")
     assert evaluator.evaluate(result) == pytest.approx(float(evaluator.isLargerBetter()), abs=0.1)
+
+
+def test_a_model_labels_a_column_of_empty_lists_and_questions_slips(runs):
+    rows = {"x": [0.9, 0.9], "y": [0.0, 0.0]}
+    assert (
+        sslspark.predict(runs["tags"].model, pa.table({**rows, "label": [[], []]}))["label_source"].to_pylist()
+        == ["inferred"] * 2
+    )
+    with pytest.raises(InputError, match=r"'East'.*slip away"):
+        sslspark.predict(runs["tags"].model, pa.table({**rows, "label": [["East"], None]}))
+
+
+def test_an_audit_forgives_letter_case_and_commas(runs):
+    sheet = sslspark.audit_sample(runs["tags"].table, 60)
+    answers = [
+        cell.upper().replace(";", ", " if row % 2 else ";") for row, cell in enumerate(sheet["prediction"].to_pylist())
+    ]
+    assert (
+        sslspark.audit(runs["tags"].table, sheet.drop_columns("label").append_column("label", [answers])).accuracy == 1
+    )

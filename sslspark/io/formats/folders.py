@@ -44,7 +44,7 @@ def walk(top: Path) -> tuple[list[Path], list[Path]]:
                 if not os.path.exists(path):
                     raise InputError(f"{path} is a link to {os.readlink(path)}, which does not exist")
                 real = path.resolve()
-                inside = real.is_relative_to(real_top) and not any(map(_is_hidden, real.relative_to(real_top).parts))
+                inside = real.is_relative_to(real_top) and not any(map(is_hidden, real.relative_to(real_top).parts))
                 if inside or any(place.is_relative_to(real) for place in trail):
                     repeats.append(path)
                     continue
@@ -108,10 +108,10 @@ def _widened(field: pa.Field) -> pa.Field:
 
 def _visible(folder: Path) -> list[os.DirEntry]:
     try:
-        return sorted((entry for entry in os.scandir(folder) if not _is_hidden(entry.name)), key=lambda e: e.name)
+        return sorted((entry for entry in os.scandir(folder) if not is_hidden(entry.name)), key=lambda e: e.name)
     except OSError as error:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from error
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)

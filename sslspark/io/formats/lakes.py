@@ -45,7 +45,11 @@ def refuse_reading(lake: Lake | None, source: str) -> None:
 
 def _examples(files: Iterable[PurePath]) -> dict[PurePath, str]:
     """A file of each folder, of a kind that such a table can have."""
-    return {file.parent: file.name for file in files if suffix_of(file.name) not in (".csv", ".tsv", ".jsonl", ".xlsx")}
+    return {
+        file.parent: file.name
+        for file in files
+        if suffix_of(file.name) not in (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
+    }
 
 
 def _above(folder: PurePath, name: str) -> Iterator[Lake]:

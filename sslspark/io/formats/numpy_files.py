@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from sslspark.arrays import Matrix, spans
 from sslspark.data.vectors import MOST_FEATURES, sparse_vectors
 from sslspark.errors import InputError
-from sslspark.io.formats.pieces import BATCH_ROWS, Piece, reading, suffix_of
+from sslspark.io.formats.pieces import BATCH_ROWS, Piece, Reading, reading, suffix_of
 from sslspark.io.memory import refuse_beyond_memory
 
 BATCH_VALUES = 1 << 22
@@ -24,7 +24,7 @@ LABEL_NAMES = ("label", "y", "labels", "target", "arr_1")
 ERRORS = (ValueError, KeyError, TypeError, OverflowError, MemoryError, NotImplementedError, zipfile.BadZipFile)
 
 
-def open_pieces(path: Path) -> list[Piece]:
+def open_pieces(path: Path, said: Reading) -> list[Piece]:
     columns = _columns(path)
     n_rows = next(iter(columns.values())).shape[0]
     n_bytes = sum(_bytes(column) for column in columns.values())

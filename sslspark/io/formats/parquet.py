@@ -9,16 +9,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sslspark.data.columns import find_column
-from sslspark.io.formats.pieces import BATCH_ROWS, Loaded, Piece, reading
+from sslspark.errors import InputError
+from sslspark.io.formats.pieces import BATCH_ROWS, Loaded, Piece, Reading, reading, suffix_of
 
 # Spark's timestamps would otherwise become nanoseconds, which overflow and which Spark cannot read back.
 # A dataset scanner, or pre-buffering, would load a whole row group first, which is several times slower.
 PARQUET_OPTIONS = {"coerce_int96_timestamp_unit": "us", "buffer_size": 1 << 20, "pre_buffer": False}
-EXPECTED = "Parquet (other formats are known by their suffix: .csv, .tsv, .jsonl, .xlsx, .npy, .npz, .svm)"
+SUFFIXES = (".parquet", ".pq", ".parq")
+OTHER_SUFFIXES = ".csv, .tsv, .txt, .jsonl, .xlsx, .feather, .orc, .npy, .npz or .svm"
 
 
-def open_pieces(path: Path) -> list[Piece]:
-    with reading(path, EXPECTED), pq.ParquetFile(path, **PARQUET_OPTIONS) as file:
+def open_pieces(path: Path, said: Reading) -> list[Piece]:
+    with reading(path, "Parquet"), path.open("rb") as content:
+        if suffix_of(path) not in SUFFIXES and content.read(4) != b"PAR1":
+            raise InputError(f"{path} is of no known format; a file that is not Parquet must end in {OTHER_SUFFIXES}")
+    with reading(path, "Parquet"), pq.ParquetFile(path, **PARQUET_OPTIONS) as file:
         schema, groups = file.schema_arrow, map(file.metadata.row_group, range(file.num_row_groups))
         pieces: list[Piece] = [RowGroup(path, index, schema, _size(group)) for index, group in enumerate(groups)]
     return pieces or [Loaded(schema, [])]

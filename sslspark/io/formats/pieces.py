@@ -1,13 +1,16 @@
 """What the readers of every format share."""
 
+import bz2
 import gzip
+import io
+import lzma
 import os
-import re
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +22,19 @@ from sslspark.errors import InputError
 BATCH_ROWS = 2048
 MOST_LINE_BYTES = 8 << 20
 SAMPLE_BYTES = 1 << 20
-LONG_LINE = re.compile("Maximum line size|maximum_object_size|Parallel CSV Reader currently does not support")
+CAUSE_LINES = 5  # the rest of a reader's message is its settings
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about a file, where its content leaves room for doubt."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    header: Sequence[str] | None = None  # names for a file that has none; empty if it surely has its own
+    usual: Sequence[str] = ()  # names for such a file, if it has as many columns or one fewer
+    named: Sequence[str] = ()  # columns that the user or a model asks for
 
 
 class Piece(ABC):
@@ -93,23 +108,41 @@ class Conformed(Piece):
 
 
 def suffix_of(path: str | Path) -> str:
-    return Path(str(path).lower().removesuffix(".gz")).suffix
+    """Of the format, whatever it is packed in."""
+    name = Path(str(path).lower())
+    return Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
 def compression_of(path: str | Path) -> str:
-    return "gzip" if str(path).lower().endswith(".gz") else "none"
+    return COMPRESSIONS.get(Path(str(path).lower()).suffix, "none")
 
 
 def open_bytes(path: Path) -> Any:
-    return gzip.open(path) if compression_of(path) == "gzip" else path.open("rb")
+    """Unpacked. Its `stored` is the file itself."""
+    stored, kind = path.open("rb"), compression_of(path)
+    if kind == "none":
+        return stored
+    unpackers: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+    return _Unpacked(unpackers.get(kind, partial(pa.CompressedInputStream, compression=kind))(stored), stored)
+
+
+class _Unpacked(io.BufferedReader):
+    def __init__(self, stream: Any, stored: Any) -> None:
+        super().__init__(stream)
+        self.stored = stored
+
+    def close(self) -> None:
+        super().close()
+        self.stored.close()
 
 
 def sample_text(path: Path) -> tuple[bytes, float]:
     """The start of a text file, and an estimate of its whole length once it is unpacked."""
     with open_bytes(path) as file:
         head = file.read(SAMPLE_BYTES)
-        consumed = getattr(file, "fileobj", file).tell()
-    return head, path.stat().st_size * len(head) / max(consumed, 1)
+        if len(head) < SAMPLE_BYTES:
+            return head, len(head)
+        return head, path.stat().st_size * len(head) / max(getattr(file, "stored", file).tell(), 1)
 
 
 def open_duckdb() -> Any:
@@ -128,12 +161,10 @@ def reading(path: str | Path, expected: str, *errors: type[Exception]) -> Iterat
         yield
     except InputError:
         raise
-    except (pa.ArrowException, OSError, EOFError, zlib.error, *errors) as error:
-        cause = " ".join(str(error).partition("Possible")[0].partition("The search space")[0].split())
-        if isinstance(error, MemoryError) or "Out of Memory Error" in cause:
+    except (pa.ArrowException, OSError, EOFError, zlib.error, lzma.LZMAError, *errors) as error:
+        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException":  # which is DuckDB's
             raise InputError(f"reading {path} takes more memory than is available") from error
-        if LONG_LINE.search(cause):
-            raise long_line(path) from error
+        cause = " ".join(line.strip() for line in str(error).splitlines()[:CAUSE_LINES] if line[:1] not in "* ")
         # DuckDB quotes the line before it gives the cause.
         cause = cause if len(cause) < 300 else f"{cause[:140]} ... {cause[-150:]}"
         name = str(path).removeprefix(f"{Path.cwd()}{os.sep}")

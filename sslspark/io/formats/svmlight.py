@@ -10,10 +10,19 @@ import pyarrow as pa
 
 from sslspark.data.vectors import MOST_FEATURES, SPARSE_VECTOR, sparse_vectors
 from sslspark.errors import InputError
-from sslspark.io.formats.pieces import MOST_LINE_BYTES, SAMPLE_BYTES, Piece, long_line, open_bytes, reading, sample_text
+from sslspark.io.formats.pieces import (
+    MOST_LINE_BYTES,
+    SAMPLE_BYTES,
+    Piece,
+    Reading,
+    long_line,
+    open_bytes,
+    reading,
+    sample_text,
+)
 
 
-def open_pieces(path: Path) -> list[Piece]:
+def open_pieces(path: Path, said: Reading) -> list[Piece]:
     return [SvmlightFile(path)]
 
 

@@ -7,16 +7,18 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import openpyxl
+from openpyxl.utils.escape import unescape
 
 from sslspark.errors import InputError
 from sslspark.io.formats import delimited
-from sslspark.io.formats.pieces import Loaded, Piece, reading
+from sslspark.io.formats.pieces import Loaded, Piece, Reading, reading
 from sslspark.io.memory import refuse_beyond_memory
 from sslspark.log import logger
 
@@ -34,21 +36,24 @@ NOTES = re.compile(
 )
 
 
-def open_pieces(path: Path) -> list[Piece]:
+def open_pieces(path: Path, said: Reading) -> list[Piece]:
     with reading(path, "an Excel workbook", Exception):  # openpyxl lets each parser's own errors through
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > MOST_UNPACKED_BYTES:
             raise InputError(f"{path} unpacks to over {MOST_UNPACKED_BYTES >> 20} MB; save it as CSV")
         refuse_beyond_memory(8 * unpacked, f"unpacking {path}")
-        rows = _only_table(path)
+        rows = _only_table(path, said.sheet)
     used = sorted({column for row in rows for column in row})
     if len(rows) * len(used) > MOST_CELLS:
         raise _too_large(path)
     with tempfile.TemporaryDirectory() as folder:
         with (copy := Path(folder, f"{path.name}.csv")).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, quoting=csv.QUOTE_ALL).writerows([row.get(column) for column in used] for row in rows)
-        return [Loaded(piece.schema, list(piece.batches())) for piece in delimited.open_pieces(copy)]
+        return [
+            Loaded(piece.schema, list(piece.batches()))
+            for piece in delimited.open_pieces(copy, replace(said, encoding=None))
+        ]
 
 
 class Sheet(NamedTuple):
@@ -79,9 +84,15 @@ class Sheet(NamedTuple):
         return len(body) > 1 and any(all(re.match(NUMBER, row.get(column, "")) for row in body) for column in header)
 
 
-def _only_table(path: Path) -> list[dict[int, str]]:
+def _only_table(path: Path, wanted: str | None) -> list[dict[int, str]]:
     """The rows of the one visible sheet that is more than a cover, notes or a list of the classes."""
-    sheets = _filled_sheets(path)
+    sheets = _filled_sheets(path, wanted)
+    if wanted is not None:
+        for sheet in (sheet for sheet in sheets if _is_named(sheet.name, wanted)):
+            return sheet.rows
+        raise InputError(
+            f"{path} has no filled `sheet` {wanted!r}; it has {', '.join(repr(one.name) for one in sheets)}"
+        )
     if not (visible := [sheet for sheet in sheets if sheet.is_visible]):
         return []
     main = max(
@@ -97,14 +108,18 @@ def _only_table(path: Path) -> list[dict[int, str]]:
     if len(tables) > 1:
         raise InputError(
             f"{path} has data on the sheets {', '.join(map(repr, tables))}; "
-            "hide all but one, or save those to be read as CSV files in one folder"
+            "choose one with `sheet`, hide the others, or save those to be read as CSV files in one folder"
         )
     if others := [repr(sheet.name) for sheet in sheets if sheet is not main and sheet.width > 1]:
         logger.warning(f"{path.name}: the sheet {main.name!r} is read, and not {', '.join(others)}")
     return main.rows
 
 
-def _filled_sheets(path: Path) -> list[Sheet]:
+def _is_named(name: str, wanted: str) -> bool:
+    return name.strip().casefold() == wanted.strip().casefold()
+
+
+def _filled_sheets(path: Path, wanted: str | None) -> list[Sheet]:
     # The warnings are about styles and drop-down lists, which are not read.
     with (
         warnings.catch_warnings(action="ignore"),
@@ -113,7 +128,7 @@ def _filled_sheets(path: Path) -> list[Sheet]:
     ):
         sheets = []
         for sheet in book.worksheets:
-            is_visible = sheet.sheet_state == "visible"
+            is_visible = sheet.sheet_state == "visible" if wanted is None else _is_named(sheet.title, wanted)
             if rows := list(islice(_filled_rows(sheet, path), None if is_visible else MOST_NOTE_ROWS)):
                 sheets.append(Sheet(sheet.title, is_visible, rows))
     return sheets
@@ -132,6 +147,8 @@ def _filled_rows(sheet: Any, path: Path) -> Iterator[dict[int, str]]:
 def _text(value: Any) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
+    if isinstance(value, str):
+        return unescape(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

@@ -11,10 +11,12 @@ import pyarrow.parquet as pq
 from sslspark.errors import InputError
 from sslspark.io.formats import SEPARATORS
 from sslspark.io.formats.pieces import compression_of, open_duckdb
+from sslspark.io.formats.workbook_writer import write_workbook
 from sslspark.io.spark_types import with_current_record
 
 TEXT_SUFFIXES = (*SEPARATORS, ".jsonl", ".ndjson")
 PARQUET_SUFFIXES = ("", ".parquet", ".pq")
+WORKBOOK = ".xlsx"
 GROUP_ROWS = 1 << 17
 GROUP_BYTES = 64 << 20
 VALUES_A_BATCH = 1 << 16  # vectors are written in a third less time than with the usual 1,024
@@ -27,6 +29,9 @@ def write_file(tables: Iterable[pa.Table], path: Path, suffix: str) -> None:
     schema = first.schema
     groups = chain(iter([first]), (group if group.schema == schema else group.cast(schema) for group in groups))
     del first
+    if suffix == WORKBOOK:
+        write_workbook(groups, path)
+        return
     if suffix in TEXT_SUFFIXES:
         _write_text(groups, path, suffix)
         return

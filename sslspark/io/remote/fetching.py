@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +15,18 @@ from pyspark.sql import DataFrame, DataFrameReader
 
 from sslspark.engine.intake import arrow_schema
 from sslspark.errors import InputError
-from sslspark.io.formats import Piece, open_file
+from sslspark.io.formats import Piece, Reading, open_file
 from sslspark.io.formats.folders import Constants, common_schema
-from sslspark.io.formats.pieces import Conformed, suffix_of
+from sslspark.io.formats.pieces import Conformed, compression_of, suffix_of
 from sslspark.io.remote.base import positional_schema
 
 Batches = Iterator[pa.RecordBatch]
+
+
+class Opening(NamedTuple):
+    said: Reading
+    verbatim: bool  # a spreadsheet's guards stay on
+    is_packed: bool  # the bytes are as they were stored
 
 
 def fetch_lines(reader: DataFrameReader, url: str) -> DataFrame:
@@ -39,49 +46,53 @@ def fetch_files(reader: DataFrameReader, url: str) -> DataFrame:
 
 
 def parse(
-    contents: DataFrame, constants_of: Callable[[str], Constants], same_names: bool, name: str, verbatim: bool
+    contents: DataFrame, constants_of: Callable[[str], Constants], same_names: bool, name: str, opening: Opening
 ) -> DataFrame:
-    """The table in the files, whose bytes are the rows of `contents`; if `verbatim`, with its guards."""
-    found = sorted(contents.mapInArrow(partial(_schemas, verbatim), "file string, found binary").collect())
+    """The table in the files, whose bytes are the rows of `contents`."""
+    found = sorted(contents.mapInArrow(partial(_schemas, opening), "file string, found binary").collect())
     schemas = [pickle.loads(row["found"]) for row in found]
     for failure in (schema for schema in schemas if isinstance(schema, InputError)):
         raise failure
     constants = {row["file"]: constants_of(row["file"]) for row in found}
     schema = common_schema(schemas, list(constants.values()), same_names, name)
     typed = positional_schema(schema)
-    rows = partial(_rows, schema, arrow_schema(typed), constants, verbatim)
+    rows = partial(_rows, schema, arrow_schema(typed), constants, opening)
     return contents.mapInArrow(rows, typed).toDF(*schema.names)
 
 
-def _schemas(verbatim: bool, batches: Batches) -> Batches:
-    for file, copy in _copies(batches):
+def _schemas(opening: Opening, batches: Batches) -> Batches:
+    for file, copy in _copies(batches, opening.is_packed):
         try:
-            found: list[object] = [piece.schema for piece in _pieces(file, copy, verbatim)[:1]]
+            found: list[object] = [piece.schema for piece in _pieces(file, copy, opening)[:1]]
         except InputError as error:  # raised here, it would be retried
             found = [error]
         yield from (pa.record_batch([[file], [pickle.dumps(value)]], ["file", "found"]) for value in found)
 
 
 def _rows(
-    schema: pa.Schema, typed: pa.Schema, constants: dict[str, Constants], verbatim: bool, batches: Batches
+    schema: pa.Schema, typed: pa.Schema, constants: dict[str, Constants], opening: Opening, batches: Batches
 ) -> Batches:
-    for file, copy in _copies(batches):
-        for piece in _pieces(file, copy, verbatim):
+    for file, copy in _copies(batches, opening.is_packed):
+        for piece in _pieces(file, copy, opening):
             for batch in Conformed(piece, schema, constants[file]).batches():
                 yield pa.RecordBatch.from_arrays(batch.columns, schema=typed)
 
 
-def _pieces(file: str, copy: Path, verbatim: bool) -> list[Piece]:
+def _pieces(file: str, copy: Path, opening: Opening) -> list[Piece]:
     try:
-        return open_file(copy, verbatim)
+        return open_file(copy, opening.said, opening.verbatim)
     except InputError as error:
         raise InputError(str(error).replace(str(copy), file)) from error
 
 
-def _copies(batches: Batches) -> Iterator[tuple[str, Path]]:
+def _copies(batches: Batches, is_packed: bool) -> Iterator[tuple[str, Path]]:
     for file, runs in groupby(_runs(batches), key=lambda run: run[0]):
         with tempfile.TemporaryDirectory() as folder:
-            with (copy := Path(folder, f"copy{suffix_of(file)}")).open("wb") as out:
+            with (
+                copy := Path(
+                    folder, f"copy{suffix_of(file)}{Path(file).suffix * (is_packed and compression_of(file) != 'none')}"
+                )
+            ).open("wb") as out:
                 out.writelines(content for _, content in runs)
             yield file, copy
 

@@ -12,7 +12,7 @@ from pyspark.sql.types import ArrayType, MapType, StructField, StructType
 from sslspark.engine import Blocks
 from sslspark.errors import InputError
 from sslspark.io import files
-from sslspark.io.formats import GUARDED_READERS, SEPARATORS, TEXT_READERS, reader_of
+from sslspark.io.formats import GUARDED_READERS, SEPARATORS, TEXT_READERS, Reading, reader_of
 from sslspark.io.formats.folders import PLAN, Constants, constant_fields, constants_of, half_replaced, walk
 from sslspark.io.formats.guards import FORMULAS, marked
 from sslspark.io.formats.lakes import refuse_reading
@@ -21,13 +21,13 @@ from sslspark.io.formats.writers import TEXT_SUFFIXES
 from sslspark.io.publishing import admit_executors, publish, staged
 from sslspark.io.remote.base import SparkLocation, comparable_schema, frame_of, positional_names, positional_schema
 from sslspark.io.remote.copies import Copies
-from sslspark.io.remote.fetching import fetch_files, fetch_lines, parse
+from sslspark.io.remote.fetching import Opening, fetch_files, fetch_lines, parse
 from sslspark.io.remote.hadoop import HadoopFolder
 from sslspark.io.remote.listing import below, exists, files_at, lake_at_url, literal
 from sslspark.io.remote.permissions import path_of
 from sslspark.io.results import header_lines, refusal, refuse_existing, refuse_other_folder, schema_in_lines
 
-BINARY_READERS = ("numpy_files", "workbook")
+BINARY_READERS = ("numpy_files", "workbook", "arrow_files", "archives", "plain_text")
 # Spark lists no hidden name, but tells whether one matches a pattern. This one spares its own markers and checksums.
 HIDDEN = "{_[^Scst]*,_S[^U]*,_c[^o]*,_s[^t]*,_t[^e]*,.[^_p]*}"
 # Spark's own formats stop at milliseconds.
@@ -38,7 +38,8 @@ TIME_FORMATS = {
 
 
 class SparkUrl(SparkLocation):
-    def __init__(self, engine: Any, url: str) -> None:
+    def __init__(self, engine: Any, url: str, said: Reading) -> None:
+        self.said = said
         # Hadoop does not decode a URL, but Path.as_uri encodes one.
         super().__init__(engine, (unquote(url) if url.startswith("file:") else url).rstrip("/"))
         self.folder, _, self.leaf = self.name.rpartition("/")
@@ -135,8 +136,13 @@ class SparkUrl(SparkLocation):
         reader = reader_of(found)
         if reader == "parquet":
             return self._parquet(url, [self._constants(file) for file in found])
-        contents = (fetch_files if reader in BINARY_READERS else fetch_lines)(self._every_file(), url)
-        return parse(contents, self._constants, reader in TEXT_READERS, self.name, verbatim)
+        if reader == "plain_text" and len(found) > 1:
+            raise InputError(f"a folder of .txt files cannot be read at a URL, such as {self.name}; name it as a path")
+        # Spark splits lines in UTF-8 alone, and unpacks only gzip for certain.
+        is_whole = reader in BINARY_READERS or self.said.encoding or compression_of(found[0]) not in ("none", "gzip")
+        contents = (fetch_files if is_whole else fetch_lines)(self._every_file(), url)
+        opening = Opening(self.said, verbatim, bool(is_whole))
+        return parse(contents, self._constants, reader in TEXT_READERS, self.name, opening)
 
     def _parquet(self, url: str, constants: list[Constants]) -> DataFrame:
         stored = self._every_file().parquet(url, mergeSchema=True)

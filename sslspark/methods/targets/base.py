@@ -21,7 +21,7 @@ from sslspark.methods.targets.fitting import Regression, fit_targets
 from sslspark.methods.targets.sample import TargetSample
 from sslspark.options import OPTIONS
 from sslspark.params import check_parameters, declared, number, param
-from sslspark.supervision.array_tasks import Encoded, array_task, encode_targets, without_lists
+from sslspark.supervision.array_tasks import Encoded, array_task, encode_targets, tag_lists, without_lists
 from sslspark.supervision.arrays import vetted_labels
 from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
 
@@ -113,7 +113,10 @@ class Multitask(Method):
         """The share of rows whose class, or whole set of tags, is right; or for a number, R^2."""
         predicted = self.predict(X)
         if self._task == TAGS and predicted.ndim == 1:
-            right = [own is not None and set(own) == set(truth) for own, truth in zip(predicted, y, strict=True)]
+            right = [
+                own is not None and set(map(str, own)) == set(truth)
+                for own, truth in zip(predicted, tag_lists(y), strict=True)
+            ]
             return float(np.average(right, weights=sample_weight))
         return (r2_score if self._task == NUMBER else accuracy_score)(y, predicted, sample_weight=sample_weight)
 

@@ -12,7 +12,8 @@ from sslspark.methods.learners.trees import fit_averaging
 SKEWED = 0.15
 # An outlier's error is this many times the 90th percentile: 6.6 standard deviations of a Gaussian.
 OUTLYING = 4.0
-FEWEST_JUDGED, FOLDS, N_TREES, MOST_COLUMNS = 30, 3, 15, 64
+FEWEST_JUDGED, FEWEST_FOR_TREES = 6, 30
+FOLDS, N_TREES, MOST_COLUMNS = 3, 15, 64
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,16 @@ def are_outliers(y: np.ndarray, points: Matrix | None, seed: int) -> np.ndarray:
         return np.zeros(len(y), bool)
     scores = (Warp.compressing(y) or Warp.plain(y)).of(y)
     expected, folds = np.full(len(y), np.median(scores)), np.random.default_rng(seed).permutation(len(y)) % FOLDS
-    if points is not None and not sp.issparse(points):
+    if points is not None and not sp.issparse(points) and len(y) >= FEWEST_FOR_TREES:
         X = np.ascontiguousarray(points[:, :MOST_COLUMNS])
         for own in (folds == fold for fold in range(FOLDS)):
             trees = fit_averaging(X[~own], scores[~own, None], N_TREES, seed, splitter="random", max_features=1.0)
             expected[own] = np.median(trees.values[trees.leaves(X[own]), 0], axis=0)
     errors = np.abs(scores - expected)
-    # Where most labels are matched exactly, as when most are zero, the others' errors set the scale.
-    usual = max(np.quantile(errors, 0.9), np.median(errors[errors > 0]) if errors.any() else 0)
-    return errors > OUTLYING * usual
+    # Where many labels are alike, as when most are zero, the others' errors set the scale.
+    values, counts = np.unique(y, return_counts=True)
+    others = errors[y != values[counts.argmax()]]
+    usual = max(
+        np.quantile(errors, 0.9, method="lower"), np.quantile(others, 0.75, method="lower") if len(others) else 0
+    )
+    return errors > OUTLYING * usual + 1e-6

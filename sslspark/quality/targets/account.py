@@ -87,7 +87,7 @@ def find_suspects(held_out: HeldOutTargets | None, tags: list[Any]) -> list[Susp
     own, truth = held_out.estimates, to_dense(held_out.truth)
     if isinstance(own, Bounded):
         with np.errstate(all="ignore"):
-            severity = np.nan_to_num(2 * np.abs(truth[:, 0] - own.prediction) / (own.upper - own.lower), posinf=0)
+            severity = np.nan_to_num(2 * np.abs(truth[:, 0] - own.prediction) / (own.upper - own.lower))
         rows = np.flatnonzero(severity > FAR)
         pairs = [(float(truth[row, 0]), float(own.prediction[row])) for row in rows]
     else:

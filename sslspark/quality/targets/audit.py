@@ -1,7 +1,7 @@
 """A random sample of inferred tags or numbers goes out as a sheet, and comes back as measures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from sslspark.arrays import hash_uniform
+from sslspark.data.answers import spelling
 from sslspark.data.blocks import TableBlock, as_blocks, plain
 from sslspark.data.columns import NUMBER_COLUMNS, OUTPUT_COLUMNS, find_column, require_column
 from sslspark.data.ids import hash_ids
@@ -25,7 +26,7 @@ from sslspark.quality.targets.measures import Measured
 from sslspark.supervision.forms import LabelForm, survey_labels
 from sslspark.supervision.listed import ROW_COLUMN
 from sslspark.supervision.sources import row_keys
-from sslspark.supervision.tag_lists import are_lists, is_list, typed_text
+from sslspark.supervision.tag_lists import are_lists, is_list, spelt_tags, typed_text
 from sslspark.supervision.task_labels import tag_sets_of, targets_of
 from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS
 
@@ -70,7 +71,7 @@ def measure(rows: pa.Table, marks: Sequence[Mark], task: str, origin: str, keywo
             )
     cells = pa.array([mark.prediction if mark.label is None else mark.label for mark in marks])
     form = LabelForm.of(task, survey_labels(cells), 2 * len(cells) + 1, "", None, True)
-    if not form or (truth := form.read(cells)).null_count:
+    if not form or (truth := replace(form, separator=None).read(cells)).null_count:
         raise InputError(f"a `label` in {keyword} is a mark for no label; give every row its right one")
     if task == NUMBER:
         prediction, lower, upper = (rows[name].to_numpy() for name in NUMBER_COLUMNS[:-1])
@@ -79,7 +80,10 @@ def measure(rows: pa.Table, marks: Sequence[Mark], task: str, origin: str, keywo
         return Measured(
             truth.to_numpy()[:, None], Bounded(prediction, *(limit + unknown for limit in limits)), [], origin
         )
-    labels = pa.concat_arrays([truth, plain(rows["prediction"]).fill_null("[]")])
+    predicted = plain(rows["prediction"]).fill_null("[]")
+    known = {spelling(tag): tag for tags in tag_sets_of(predicted) for tag in tags}
+    respelt = (spelt_tags([known.setdefault(spelling(tag), tag) for tag in tags]) for tags in tag_sets_of(truth))
+    labels = pa.concat_arrays([pa.array(respelt, predicted.type), predicted])
     targets, tags = targets_of(TAGS, labels, pa.array([], pa.large_string()))
     found, confidence = sp.csr_matrix(targets.values[len(rows) :]), rows["confidence"].to_numpy()
     return Measured(
