@@ -10,7 +10,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sslspark.engine.connect import ConnectEngine, allows_checkpoints
-from sslspark.engine.rdd import RddEngine
+from sslspark.engine.preflight import check_executors
 from sslspark.engine.scratch import ScratchEngine
 from sslspark.engine.shipping import is_connect, private_folder
 from sslspark.engine.spark import SparkEngine
@@ -33,9 +33,12 @@ OWN_SESSION_SETTINGS: dict[str, Any] = {
 
 def engine_for(session: SparkSession, n_blocks: int | None = None) -> SparkEngine:
     """The engine for what the session can do: RDDs, else checkpoints, else files in a scratch folder."""
+    check_executors(session)
     if folder := os.environ.get(CHOSEN_SCRATCH):
         return ScratchEngine(session, folder, n_blocks)
     if not is_connect(session):
+        from sslspark.engine.rdd import RddEngine  # pyspark-client has no RDD
+
         return RddEngine(session, n_blocks)
     if allows_checkpoints(session):
         return ConnectEngine(session, n_blocks)

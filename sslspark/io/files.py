@@ -15,14 +15,22 @@ from sslspark.access import PRIVATE
 from sslspark.arrays import even_starts
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
-from sslspark.io.formats import GUARDED_READERS, Piece, Reading, data_files, find_pieces, reader_of, suffix_of
+from sslspark.io.formats import GUARDED_READERS, Piece, Reading, find_pieces, reader_at, suffix_of
 from sslspark.io.formats.guards import FORMULAS, marked
+from sslspark.io.formats.lake_tables import DELTA, is_delta_output, lake_format, open_lake, require_library, write_delta
 from sslspark.io.formats.lakes import lake_at_path
 from sslspark.io.formats.pieces import Loaded, compression_of, open_bytes
 from sslspark.io.formats.writers import PARQUET_SUFFIXES, TEXT_SUFFIXES, WORKBOOK, write_file
 from sslspark.io.memory import refuse_beyond_memory
 from sslspark.io.publishing import admit_executors, publish, recover, staged
-from sslspark.io.results import header_lines, refusal, refuse_existing, refuse_other_folder, schema_in_lines
+from sslspark.io.results import (
+    header_lines,
+    refusal,
+    refuse_existing,
+    refuse_other_columns,
+    refuse_other_folder,
+    schema_in_lines,
+)
 
 MOST_REREADS = 16
 UNCHECKED_BYTES = 32 << 20
@@ -64,12 +72,21 @@ def read_table(path: Path, said: Reading = Reading()) -> pa.Table:  # noqa: B008
     table = _join([batch for piece in pieces for batch in _load(piece, path).batches()], pieces[0].schema)
     if table.num_rows == 0:
         raise InputError(f"{path} has no rows")
-    return marked(table, FORMULAS) if reader_of(data_files(path)) in GUARDED_READERS else table
+    return marked(table, FORMULAS) if reader_at(path) in GUARDED_READERS else table
 
 
 def check_output(path: Path, overwrite: bool, embedding: bool = False) -> None:
     """An output may be replaced on request, unless it is a folder of anything but an earlier result."""
-    check_suffix(str(path))
+    if is_delta_output(path):
+        require_library(DELTA)
+        if lake_format(path):
+            refuse_existing(str(path), overwrite)
+            refuse_other_columns(str(path), open_lake(path).schema, embedding)
+            return
+        if path.exists() and not (path.is_dir() and not os.listdir(path)):
+            raise refusal(str(path), "no Delta table")
+    else:
+        check_suffix(str(path))
     recover(path)
     if path.exists():
         refuse_existing(str(path), overwrite)
@@ -86,13 +103,17 @@ def check_suffix(output: str) -> None:
     allowed = {"none": (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, WORKBOOK), "gzip": TEXT_SUFFIXES}
     if suffix_of(output) not in allowed.get(compression_of(output), ()):
         raise InputError(
-            f"cannot write {output}: name the output .parquet or .xlsx, or .csv, .tsv or .jsonl with or without .gz"
+            f"cannot write {output}: name the output .parquet, .xlsx or .delta, "
+            "or .csv, .tsv or .jsonl with or without .gz"
         )
 
 
 def write_batches(batches: Iterable[pa.Table], path: Path, overwrite: bool, embedding: bool = False) -> None:
     """One file, in bounded memory. Nothing at `path` changes until the last batch is written."""
     check_output(path, overwrite, embedding)
+    if is_delta_output(path):
+        write_delta(batches, path)
+        return
     with staged(path) as result:
         write_file(batches, result, suffix_of(path))
         check_output(path, overwrite, embedding)

@@ -10,7 +10,8 @@ import pyarrow as pa
 from sslspark.engine import Blocks, Engine
 from sslspark.errors import InputError
 from sslspark.io import files
-from sslspark.io.formats import TEXT_READERS, Piece, Reading, data_files, find_pieces, reader_of
+from sslspark.io.formats import TEXT_READERS, Piece, Reading, find_pieces, reader_at
+from sslspark.io.formats.lake_tables import is_delta_output
 
 TABLE = "table:"
 
@@ -64,9 +65,11 @@ class SharedPath:
         return files.read_table(self.path, self.said)
 
     def holds_text(self) -> bool:
-        return reader_of(data_files(self.path)) in TEXT_READERS
+        return reader_at(self.path) in TEXT_READERS
 
     def check_output(self, overwrite: bool, embedding: bool = False) -> None:
+        if self.engine.distributed and is_delta_output(self.path):
+            raise InputError(f"on Spark, a Delta table such as {self.path} is written through a catalog, as table:NAME")
         files.check_output(self.path, overwrite, embedding)
 
     def write(self, tables: Blocks[pa.Table], overwrite: bool, embedding: bool = False) -> None:

@@ -7,7 +7,7 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
-from sslspark import InputError
+from sslspark import InputError, fit
 from sslspark.io.files import check_output, read_table, write_batches
 from sslspark.io.storage import locate
 from tests.support import CONNECT, SPARK, as_result
@@ -24,6 +24,7 @@ PLACES = {
     "ice": "Iceberg",
     "hudi/americas/brazil": "Hudi",
 }
+TABLES = ("lake/a, b/delta", "ice/db/rows")
 DATA = [["ticket", "body"], [1, "a"], [2, "b"]]
 
 
@@ -61,9 +62,37 @@ def folder(tmp_path, monkeypatch):
 def test_a_table_that_keeps_deleted_rows_is_refused(lakes, place):
     Path("corpus").mkdir()
     Path("corpus/linked").symlink_to(lakes / place)
-    for path in (lakes / place, Path("corpus")):
+    for path in (Path("corpus"), *[lakes / place] * (place not in TABLES)):
         with pytest.raises(InputError, match=f"the {PLACES[place]} table .* table:NAME"):
             read_table(path)
+
+
+@pytest.mark.parametrize("place", TABLES)
+def test_a_table_is_read_at_its_current_version(lakes, place):
+    assert read_table(lakes / place).sort_by("id").to_pylist() == RESULT[1:].to_pylist()
+
+
+def test_a_delta_table_is_written_and_replaced_in_one_commit_each():
+    from deltalake import DeltaTable, write_deltalake
+
+    corpus = pa.table({"x": [0.0, 0.1, 0.2, 5.0, 5.1, 5.2], "label": ["a", None, None, None, None, "b"]})
+    write_deltalake("corpus", corpus)
+    for version in (0, 1):
+        fit(
+            "corpus", "spreading", n_neighbors=2, output="out.delta", overwrite=True, probabilities=version == 1
+        ).close()
+        assert DeltaTable("out.delta").version() == version
+    assert read_table(Path("out.delta")).sort_by("x")["prediction"].to_pylist() == [*"aaabbb"]
+
+    def failing():
+        yield RESULT
+        raise InputError("a later row is faulty")
+
+    with pytest.raises(InputError, match=r"^a later row"):
+        write_batches(failing(), Path("out.delta"), True)
+    assert DeltaTable("out.delta").version() == 1
+    with pytest.raises(InputError, match="not replaced"):
+        check_output(Path("corpus"), True)
 
 
 def test_plain_files_near_such_a_table_are_read(lakes):
@@ -81,8 +110,8 @@ def test_such_a_table_is_neither_read_nor_replaced_at_a_url(lakes, open_engine, 
     for place in ("flat", "empty", "lake/a, b/delta/year=2021"):
         with pytest.raises(InputError, match=r"the Delta table .* not replaced"):
             locate(engine, f"file://{lakes}/{place}").check_output(True)
-        with pytest.raises(InputError, match=r"the Delta table .* not replaced"):
-            check_output(lakes / place, True)
+    with pytest.raises(InputError, match=r"the Delta table .* not replaced"):
+        check_output(lakes / "lake/a, b/delta/year=2021", True)
 
 
 def test_links_are_followed_and_no_row_is_read_twice():

@@ -49,6 +49,9 @@ def test_the_models_hold_every_record_type():
     held = {name_of(kind) for model in MODELS for kind in held_types(TableModel.load(RELEASE / "models" / model))}
     later = {"Vocabulary", "Hierarchy", "Voters", "Weighed", "WeakReader", "KernelModel", "NameModel", "Rejector"}
     later |= {"Boosted", "ColumnMap", "Supplement", "StandIn"}
+    later |= {"AnchorMeans", "Ballot", "Calibrated", "Conformal", "Diffusion", "KernelMap", "LabelForm", "LinearMap"}
+    later |= {"ManifoldValues", "Propagated", "Summed", "Surroundings", "Tagger", "TargetBlend", "TargetMember"}
+    later |= {"Taught", "Warp"}
     assert recorded().keys() - held == later  # which that release did not have
 
 

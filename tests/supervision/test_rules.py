@@ -143,13 +143,13 @@ def test_many_classes_are_not_compared_in_pairs(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [float, str])
-def test_measurements_are_no_classes_but_half_stars_are(kind):
+def test_among_classes_measurements_are_refused_but_half_stars_are_not(kind):
     given = np.arange(90) < N_GIVEN
     measured = frame().assign(label=pd.Series(X[:, 0].astype(float).round(2).astype(kind)).where(given))
     with pytest.raises(InputError, match=r"\(id 1\d\d\) looks like a measurement"):
-        predictions(measured)
+        predictions(measured, task="classes")
     stars = (TRUTH + 3.5).astype(kind)
-    assert predictions(frame().assign(label=pd.Series(stars).where(given))) == stars.tolist()
+    assert predictions(frame().assign(label=pd.Series(stars).where(given)), task="classes") == stars.tolist()
 
 
 @pytest.mark.parametrize("content", ["name,description\nrefund,a\nfailed_transfer,b\n", "refund\nfailed_transfer\n"])

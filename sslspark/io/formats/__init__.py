@@ -8,6 +8,7 @@ from sslspark.errors import InputError
 from sslspark.io.formats.archives import members, unpacked
 from sslspark.io.formats.folders import common_schema, constants_of, data_files
 from sslspark.io.formats.guards import Unguarded
+from sslspark.io.formats.lake_tables import lake_format, open_lake
 from sslspark.io.formats.pieces import Conformed, Loaded, Piece, Reading, compression_of, suffix_of
 
 __all__ = ["SEPARATORS", "Piece", "Reading", "data_files", "find_pieces", "is_delimited", "suffix_of"]
@@ -44,6 +45,10 @@ def reader_of(files: Iterable[str | Path]) -> str:
     return next(iter(examples))
 
 
+def reader_at(path: Path) -> str:
+    return "lake_tables" if lake_format(path) else reader_of(data_files(path))
+
+
 def open_file(path: Path, said: Reading, verbatim: bool = False) -> list[Piece]:
     if (reader := reader_of([path.name])) == "archives":
         with unpacked(path) as inside:
@@ -60,6 +65,8 @@ def open_file(path: Path, said: Reading, verbatim: bool = False) -> list[Piece]:
 def find_pieces(path: Path, said: Reading = Reading()) -> Sequence[Piece]:  # noqa: B008
     """The pieces of a file or folder, in order. There is at least one, and all have the same schema."""
     path = path.absolute()
+    if lake_format(path):
+        return [open_lake(path)]
     files = data_files(path)
     if (reader := reader_of(files)) == "plain_text" and path.is_dir() and suffix_of(files[0]) != ".zip":
         plain_text = import_module(f"{__name__}.{reader}")

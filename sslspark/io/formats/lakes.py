@@ -39,7 +39,7 @@ def refuse_reading(lake: Lake | None, source: str) -> None:
     if lake:
         raise InputError(
             f"{source} has files of {lake}, which hold deleted and earlier rows too; "
-            "name it in a catalog, as table:NAME, or export its current rows to Parquet"
+            "give a Delta or Iceberg table's own folder as a path, or name it in a catalog, as table:NAME"
         )
 
 

@@ -15,6 +15,7 @@ from sslspark.io import files
 from sslspark.io.formats import GUARDED_READERS, SEPARATORS, TEXT_READERS, Reading, reader_of
 from sslspark.io.formats.folders import PLAN, Constants, constant_fields, constants_of, half_replaced, walk
 from sslspark.io.formats.guards import FORMULAS, marked
+from sslspark.io.formats.lake_tables import is_delta_output
 from sslspark.io.formats.lakes import refuse_reading
 from sslspark.io.formats.pieces import compression_of, suffix_of
 from sslspark.io.formats.writers import TEXT_SUFFIXES
@@ -66,7 +67,7 @@ class SparkUrl(SparkLocation):
 
     def check_output(self, overwrite: bool, embedding: bool = False) -> None:
         files.check_suffix(self.name)
-        if self._own_path and not self._is_connect:
+        if self._own_path and not self._is_connect and not is_delta_output(self._own_path):
             files.check_output(self._own_path, overwrite, embedding)
             return
         with self.refusing("write"):

@@ -118,6 +118,8 @@ def blend_regressions(corpus: Corpus, sample: TargetSample, is_large: bool) -> I
         y = sample.truth(sample.teaching)
         recipes, warp = [one._replace(warp=Warp.plain(y)) for one in recipes], Warp.compressing(y[:, 0])
         recipes += [one._replace(name=one.name + LOGARITHM, warp=warp) for one in recipes if warp]
+        # Trees take longest to fit, and differ least between the two scales.
+        recipes = [one for one in recipes if not (warp and one.name in ("forest", "boosting" + LOGARITHM))]
     names = [recipe.name.removesuffix(LOGARITHM) for recipe in recipes]
     costly = tuple(index for name in COSTLY * is_large for index, own in enumerate(names) if own == name)
     strata, settings = sample.targets.strata(corpus.supervision.counts), dict[str, Any]()
