@@ -1,14 +1,18 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-local test-spark35 test-s3 test-torch lint benchmark java
+.PHONY: demo test test-long test-slow test-local test-spark35 test-s3 test-torch lint benchmark java
 
 demo: .venv/.core
 	$(BIN)/sslspark demo
 
 # Two workers of one thread each; tests/conftest.py keeps the tests that share a Spark on one of them.
+PARALLEL := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 test: .venv/.dev java
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
+	$(PARALLEL) -m "not slow and not long"
+
+test-long: .venv/.dev java
+	$(PARALLEL) -m "long and not slow"
 
 test-slow: .venv/.dev java
 	$(BIN)/pytest -m slow $(TESTS)

@@ -178,8 +178,8 @@ KEYWORDS = {
         **_ENGINE,
     },
     "audit": {
-        "columns": "id_col output_prefix encoding",
-        "checked sheet": "checked max_error probability seed",
+        "columns": "id_col output_prefix",
+        "checked sheet": "checked encoding max_error probability seed",
         **_ENGINE,
     },
     "compare": {**_CORPUS, "comparison": "methods folds whole seed", **_ENGINE},

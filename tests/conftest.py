@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(items):
         names = {*getattr(item, "fixturenames", ()), *(param for param in params if isinstance(param, str))}
         if names & {"connect", "connect_server"}:
             item.add_marker(pytest.mark.connect)
+            if item.path.parent.name != "engine":  # their twins on classic Spark take half the time
+                item.add_marker(pytest.mark.long)
         if "spark" in getattr(item, "fixturenames", ()) or item.get_closest_marker("connect"):
             item.add_marker(pytest.mark.spark)
         if item.get_closest_marker("spark"):

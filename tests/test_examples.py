@@ -40,6 +40,7 @@ GIVEN = np.arange(len(X)) % 10 == 0
     "notebook",
     [pytest.param(path, id=path.stem, marks=[pytest.mark.spark] * ("spark" in path.stem)) for path in NOTEBOOKS],
 )
+@pytest.mark.long
 def test_a_notebook_runs(notebook, request, tmp_path, monkeypatch):
     if "spark" in notebook.stem:
         request.getfixturevalue("spark")

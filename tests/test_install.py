@@ -64,6 +64,7 @@ def scripts(request, tmp_path_factory):
     indirect=["scripts"],
     scope="module",
 )
+@pytest.mark.long
 def test_an_installed_copy_runs_the_main_job(scripts, engine, tmp_path):
     pq.write_table(as_table(X, Y), tmp_path / "in.parquet")
     flags = f"in.parquet --output out.parquet --save-model model --engine {engine}"

@@ -21,7 +21,7 @@ from sslspark.supervision.forms import LabelForm, LabelSurvey, survey_labels
 from sslspark.supervision.listed import listed_parts
 from sslspark.supervision.rules import LabelRules, class_name, some_names
 from sslspark.supervision.sources import LabelSource
-from sslspark.supervision.tag_lists import separator_of, spelt_tags
+from sslspark.supervision.tag_lists import is_list, separator_of, spelt_tags
 from sslspark.supervision.targets import Supervision
 from sslspark.supervision.task_labels import NO_CLASSES, refuse_many_tags, tag_sets_of, targets_of, vetted_tags
 from sslspark.supervision.tasks import CLASSES, NUMBER, TAGS, are_codes
@@ -109,7 +109,7 @@ def _form(
     for _, labels in parts:
         survey = LabelSurvey(*add(survey, survey_labels(labels)))
     weak, task = inputs.weak, inputs.task
-    if task == "auto" and any(pa.types.is_nested(header.table[name].type) for name in columns.weak_cols or []):
+    if task == "auto" and any(_lists_names(header.table[name].type) for name in columns.weak_cols or []):
         task = TAGS
     cells = set(map(class_name, survey.cells))
     if task == "auto" and (
@@ -129,6 +129,10 @@ def _form(
     if form and form.task != CLASSES:
         require_task(inputs.only_classes, form.task)
     return form, form.kind(kind) if form else kind
+
+
+def _lists_names(kind: pa.DataType) -> bool:
+    return is_list(kind) and not pa.types.is_floating(kind.value_type)
 
 
 def _read(block: TableBlock, form: LabelForm, name: str | None) -> TableBlock:

@@ -50,6 +50,7 @@ def test_neither_a_label_nor_its_duplicate_leaks_into_its_fold(open_engine):
 @pytest.mark.parametrize(
     ("kind", "whole"), [("local", False), ("local", True), pytest.param("spark", True, marks=SPARK.marks)]
 )
+@pytest.mark.long
 def test_a_fold_for_each_label_is_leave_one_out(kind, whole, open_engine, monkeypatch):
     monkeypatch.setattr(validation, "SAMPLE_ROWS", 20)
     X, _, y = blobs(200, n_classes=2, gap=0.5, per_class=2)

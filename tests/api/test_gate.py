@@ -35,6 +35,7 @@ def values(record):
 
 
 @pytest.mark.parametrize("engine", ["local", SPARK])
+@pytest.mark.long
 def test_a_failed_gate_publishes_nothing(engine, request):
     if engine == "spark":
         request.getfixturevalue("spark")

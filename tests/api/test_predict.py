@@ -133,7 +133,7 @@ def test_many_classes_give_sparse_probability_vectors(tmp_path):
     sslspark.LabelSpreading(n_neighbors=5).fit(rows, y).save(tmp_path)
     [batch] = pa.table({"features": list(rows)}).to_batches()
     schema = batch.schema.append(pa.field("probability", as_vectors(sp.csr_matrix(rows)).type))
-    [result] = ml_batches(TableModel.load(tmp_path), ["features"], [3], 0.0, schema, [batch])
+    [result] = ml_batches(TableModel.load(tmp_path), ["features"], ["probability"], 0.0, schema, [batch])
     vectors = result["probability"].to_pylist()
     assert {(vector["type"], vector["size"]) for vector in vectors} == {(0, 40)}
     np.testing.assert_allclose([sum(vector["values"]) for vector in vectors], 1, atol=1e-5)
@@ -152,6 +152,7 @@ def walks(tmp_path_factory):
 
 
 @pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.spark)])
+@pytest.mark.long
 def test_sequences_are_labelled_whole(walks, tmp_path, request, engine):
     folder, table, expected = walks
     if engine == "spark":
@@ -163,6 +164,7 @@ def test_sequences_are_labelled_whole(walks, tmp_path, request, engine):
     np.testing.assert_array_equal(pq.read_table(tmp_path / "out").sort_by("step")["prediction"], expected)
 
 
+@pytest.mark.long
 def test_spark_ml_labels_sequences_whole(walks, spark):
     import sslspark.spark
 

@@ -170,7 +170,7 @@ def test_a_job_script_exits_only_on_a_failure(monkeypatch):
         ("label junk.parquet --output out.parquet", "cannot read junk.parquet as Parquet"),
         ("label junk.csv --output out.parquet", "junk.csv"),
         ("label in.parquet", "--output"),
-        ("label in.parquet --output out.xlsx", "name the output"),
+        ("label in.parquet --output out.xls", "name the output"),
         ("label in.parquet --output in.parquet --overwrite", "would replace"),
         ("label in.parquet --output junk.csv/out.parquet", "not a writable folder"),
         ("label in.parquet --output out.parquet --method magic", "invalid choice"),

@@ -77,6 +77,7 @@ def test_killed_at_any_stage(moment, finished):
     assert pq.read_table("out/labels.parquet") == pq.read_table("fresh.parquet")
 
 
+@pytest.mark.long
 def test_killed_on_spark_with_every_part_written(spark):
     earlier = contents("out/labels.parquet")
     with paused_at(r"open .*/_SUCCESS$", "--master local[2]"):

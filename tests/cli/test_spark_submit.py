@@ -74,6 +74,7 @@ def test_bad_input_is_one_line_and_leaves_nothing_cached(spark):
     assert cached_rdds(spark) <= before
 
 
+@pytest.mark.long
 def test_the_distributed_solve_releases_its_old_state_and_gathers_no_rows(spark, open_engine, monkeypatch):
     X, _, y = blobs(20_000, gap=3)
     engine, before, cached, gathered = open_engine("spark", 2), cached_rdds(spark), [], []
@@ -126,6 +127,7 @@ def test_both_engines_read_and_label_a_csv_alike(spark, tmp_path, monkeypatch):
 
 
 @pytest.mark.spark
+@pytest.mark.long
 def test_spark_submit_on_separate_executors(tmp_path):
     import pyspark
 

@@ -160,6 +160,7 @@ def fit_in_threads(session, n_fits):
     return fits
 
 
+@pytest.mark.long
 def test_fifty_fits_leave_nothing_cached_and_the_context_as_it_was(spark):
     context = spark.sparkContext
 

@@ -31,6 +31,7 @@ def test_a_model_by_name_groups_texts_by_meaning():
     assert label(TABLE, "spreading", embed=MODEL, n_neighbors=2, partitions=3)["prediction"].to_pylist() == EXPECTED
 
 
+@pytest.mark.long
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot load the model"):
         label(TABLE, embed=tmp_path)

@@ -99,6 +99,7 @@ def test_a_file_reads_as_the_clean_one(name):
 
 
 @pytest.mark.spark
+@pytest.mark.long
 def test_spark_reads_them_at_a_url(spark):
     for name in ("cp1252.csv", "utf16.txt", "a.csv.xz", "a.orc"):
         rows = sslspark.embed(Path(saved(name, FILES[name])).absolute().as_uri()).select("text").collect()

@@ -98,6 +98,7 @@ def test_a_file_system_without_an_exchange_is_recovered(spark, open_engine, tmp_
 
 
 @EITHER
+@pytest.mark.long
 def test_a_table_keeps_its_types_and_outlives_a_failed_write(open_engine, kind, schema, tmp_path):
     from pyspark.ml.linalg import Vectors, VectorUDT
     from pyspark.sql.types import DecimalType, StructType
@@ -121,6 +122,7 @@ def test_a_table_keeps_its_types_and_outlives_a_failed_write(open_engine, kind, 
 
 
 @EITHER
+@pytest.mark.long
 def test_a_replaced_table_keeps_its_definition_and_another_jobs_is_spared(open_engine, kind, schema):
     def definition():
         table, columns = schema.catalog.getTable("kept.out"), schema.catalog.listColumns("kept.out")

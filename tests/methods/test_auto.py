@@ -121,6 +121,7 @@ def test_a_piece_of_a_featureless_graph_without_labels_stays_unlabeled():
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.long
 def test_a_thousand_classes_with_one_label_each():
     X, truth, y = blobs(3000, 1000, n_features=16, per_class=1, gap=3)
     model = AutoLabeler().fit(X, y)

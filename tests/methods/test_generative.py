@@ -162,6 +162,7 @@ def test_units_a_constant_column_a_sentinel_and_copies_do_no_harm():
     assert (labels[:600] == truth).mean() > 0.98
 
 
+@pytest.mark.long
 def test_a_thousand_classes_with_one_label_each():
     assert accuracy(GaussianMixtureEM(), *blobs(3000, n_classes=1000, n_features=12, per_class=1)) > 0.95
 

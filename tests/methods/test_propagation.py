@@ -124,6 +124,7 @@ def test_one_block_and_many_agree(open_engine, method):
         ("connect", LabelSpreading, "distributed"),
     ],
 )
+@pytest.mark.long
 def test_spark_agrees_with_local_on_the_same_graph(open_engine, kind, method, solve):
     X, truth, y = digits()
     order = np.argsort(truth, kind="stable")

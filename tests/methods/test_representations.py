@@ -206,6 +206,7 @@ def test_the_learned_metric_mends_a_noisy_teacher():
 
 
 @pytest.mark.parametrize("kind", [SPARK, CONNECT])
+@pytest.mark.long
 def test_spark_blends_text_columns_and_edges_alike(kind, request):
     nodes, edges = labelled(mixed().drop(columns="joined").assign(id=np.arange(N))), edges_among(TRUTH)
     named = {"text_col": "review", "feature_cols": ["plan", "amount"], "edges": edges}

@@ -161,6 +161,7 @@ def test_spark_overwrites_models_and_nothing_else(session, saved, tmp_path):
 
 
 @pytest.mark.parametrize("session", [SPARK], indirect=True)
+@pytest.mark.long
 def test_cross_validation_scores_held_out_labels_and_leaves_nothing_cached(session, tmp_path):
     frame = ml.with_folds(frame_of(session, vectors=True), 2).localCheckpoint()
     rows = frame.collect()

@@ -25,6 +25,7 @@ def test_the_registry_lists_the_methods_that_take_them():
 # The default estimators meet the checks of multi-label classifiers along with their others.
 @parametrize_with_checks([method_class(name)(task="number") for name in TASK_METHODS])
 @pytest.mark.filterwarnings("ignore:.*intervals")
+@pytest.mark.long
 def test_scikit_learn_checks_of_regressors(estimator, check, monkeypatch):
     from sklearn.utils import estimator_checks
 

@@ -90,6 +90,7 @@ def test_a_sample_of_the_labels_keeps_the_rarest_class(open_engine):
 
 
 @pytest.mark.parametrize("wrong", [0, 0.1])
+@pytest.mark.long
 def test_the_interval_holds_for_random_labels_even_if_some_are_wrong(wrong):
     held = []
     for seed in range(8):
@@ -121,6 +122,7 @@ def test_the_interval_is_clopper_and_pearsons_widened_by_skipped_rows():
 
 
 @pytest.mark.parametrize("flags", ["", "--method=spreading --report=report.html"])
+@pytest.mark.long
 def test_labels_from_keywords_get_no_estimate(flags, capsys):
     texts, truth = articles(3000)
     keywords = ["baa", "caa", "daa", "eaa"]  # each class's own commonest word
@@ -173,6 +175,7 @@ def test_the_splitter_keeps_near_copies_together():
         assert set(test[test < 600]) == set(test[test >= 600] - 600)
 
 
+@pytest.mark.long
 def test_equal_labels_for_a_rare_class_give_its_true_share():
     confident, shares = [], []
     for seed in range(4):

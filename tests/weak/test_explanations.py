@@ -52,6 +52,7 @@ def test_columns_even_where_their_effect_is_not_monotonic():
     assert moved["size"] > 5 * max(moved["noise"], moved["more"])
 
 
+@pytest.mark.long
 def test_labelled_rows():
     X, _, y = digits()
     run, full, falls = sslspark.fit(as_table(X, y)), AutoLabeler().fit(X, y).label_distributions_, []
